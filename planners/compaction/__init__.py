@@ -1,0 +1,1 @@
+"""When to compact a history, and what to leave of it."""

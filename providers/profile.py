@@ -1,0 +1,55 @@
+"""What one model on one kind of upstream can do. Planners ask this, never a vendor's name."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Lifetime(Struct, frozen=True, forbid_unknown_fields=True):
+    """How long a cache entry lives, and what writing it costs as a multiple of plain input."""
+
+    name: str  # the wire value; empty where there is nothing to choose
+    seconds: int
+    write: float = 1.0
+
+
+class Rates(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars per million tokens, for prompts of more than `above` tokens."""
+
+    input: float
+    cache_read: float
+    cache_write: float
+    cache_write_long: float
+    output: float
+    above: int = 0
+
+
+class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """The defaults are the cautious ones: nothing is added that a strict server could refuse."""
+
+    # automatic: any prefix is reused. markers: only up to a `cache_control`. breakpoints: only up
+    # to a `prompt_cache_breakpoint` or the newest message.
+    cache: Literal["automatic", "markers", "breakpoints"] = "automatic"
+    min_tokens: int = 0  # shorter prefixes are not cached
+    block_tokens: int = 1  # hits are floored to a multiple of this
+    max_markers: int = 4
+    look_back: int = 20
+    lifetime: Lifetime | None = None  # None: not known to expire
+    long_lifetime: Lifetime | None = None
+    read: float = 0.1  # a cache read as a multiple of plain input, where no price is known
+    reports_cache: bool = False  # usage can be trusted to show every hit
+    cache_key: Literal["none", "routes", "partitions"] = "none"
+    cache_key_header: str = ""  # the key travels in this header instead of the body
+    stream_usage: bool = False  # a Chat stream may be asked for its usage
+    instructions_cached: bool = True
+    late_system: bool = False  # a system or developer message may follow the opening
+    strict_turns: bool = True  # a user message may not follow a user or tool message
+    bound_reasoning: Literal["no", "refused", "dropped"] = "no"  # its fate after an edited prefix
+    restrict_tools: bool = False  # `allowed_tools` narrows the list without changing it
+    add_tools: bool = False  # a later message can bring in a tool
+    remove_tools: bool = False  # a later message can withdraw a tool
+    prewarm: bool = False  # the cache can be refreshed without generating
+    native_compaction: bool = False
+    window: int | None = None  # usable input tokens; never guessed
+    lists_window: bool = False  # the server's model list states the window
+    rates: tuple[Rates, ...] = ()  # by rising `above`; empty when the price is unknown

@@ -1,0 +1,71 @@
+"""What happened to one call. Metrics, the log line, the journal and `explain` all read this."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from providers.usage import Usage
+
+
+class Change(Struct, frozen=True):
+    """One change to a prompt, for the audit trail."""
+
+    kind: str
+    reason: str
+    tokens_before: int
+    tokens_after: int
+    checkpoint: str = ""
+
+
+class Report(Struct, kw_only=True, omit_defaults=True):
+    """It holds no prompt text, apart from `diff` when prompt capture is on."""
+
+    plan: str
+    time: float
+    tenant: str
+    conversation: str = ""
+    epoch: str = ""
+    upstream: str = ""
+    kind: str = ""
+    model: str = ""  # as the client wrote it: unbounded, so no metric label as it is
+    dialect: str = ""
+    mode: str = ""
+    purpose: str = "general"
+    scope: str = "root"
+    identity: str = ""  # a digest of the caller's session, or the name of one of our own jobs
+    own: bool = False  # our call, not the client's: all cost and no saving
+    status: int = 0
+    ending: str = ""
+    seconds: float = 0.0
+    first_token_seconds: float | None = None
+
+    messages: int = 0
+    received_bytes: int = 0
+    received_tokens: int = 0
+    sent_bytes: int = 0
+    lanes: dict[str, int] = {}  # tokens as sent: stable, tools, messages, records
+    prefix_digest: str = ""
+    key_digest: str = ""
+    reset: str = "none"  # as sent
+    common_bytes: int = 0
+    common_tokens: int = 0
+    broke_lane: str = ""  # the first segment that differs from the request before, as received
+    broke_segment: int | None = None
+    received_reset: str = "none"  # what would have happened without us
+    received_common_tokens: int = 0
+    diff: str = ""
+
+    edits: list[str] = []  # as in `x-prefixd-edits`
+    changes: list[Change] = []  # those decided on this request
+    limits: dict[str, int] = {}  # by guard: bytes, and tokens for `percent` and `tokens`
+    trip: str = ""  # bytes, percent, tokens, overflow, economy, resume or manual
+    compaction: str = ""  # done, adopted, blocked, or `vetoed:` and the reason
+    planner_errors: list[str] = []
+
+    usage: Usage = Usage(source="estimated")
+    cost: float | None = None  # dollars; None when the model has no price
+    direct_cost: float | None = None  # an estimate for the same request without prefixd
+    miss_cost: float | None = None  # an estimate of what the reset added to `cost`
+
+
+Reporter = Callable[[Report], None]

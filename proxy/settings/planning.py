@@ -1,0 +1,51 @@
+"""Settings of cache planning, guards and compaction."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+Mode = Literal["observe", "plan", "economy"]
+
+
+class PlanningSettings(BaseModel):
+    mode: Mode = Field(
+        "plan",
+        description="`observe` changes no byte; `plan` makes lossless edits and compacts when a guard trips; "
+        "`economy` also compacts whenever that is cheaper.",
+    )
+    max_bytes: int = Field(16 << 20, gt=0, description="Byte guard: the largest body to send uncompacted.")
+    max_percent: float | None = Field(
+        None,
+        gt=0,
+        le=100,
+        description="Percent guard: the share of the input window at which to compact. Unset, it is 85, "
+        "and stands down for clients that compact by themselves.",
+    )
+    max_tokens: int | None = Field(None, gt=0, description="Token guard: a budget for one prompt.")
+    window: int | None = Field(None, gt=0, description="The input window of every model, in tokens.")
+    resume_tokens: int = Field(
+        30_000, gt=0, description="In `economy` mode, compact a cold conversation above this size on arrival."
+    )
+    summariser: Literal["none", "own", "background", "native"] = Field(
+        "none",
+        description="Who adds a summary to the digest: the conversation's `own` model, the `background` "
+        "model, or the provider's `native` compaction.",
+    )
+    summary_chars: int = Field(3000, gt=0, description="The length of a model's summary.")
+    summary_timeout: float = Field(60, gt=0, description="Seconds that a summary may take.")
+    group_wait: float = Field(
+        5, ge=0, description="Seconds that a request may wait for another to write their shared prefix."
+    )
+    group_min_tokens: int = Field(4096, gt=0, description="The smallest shared prefix worth waiting for.")
+    long_ttl: bool = Field(True, description="Choose the longer cache lifetime when pauses make it cheaper.")
+    keep_warm_calls: int = Field(0, ge=0, description="Keep-warm calls allowed in one pause; 0 makes none.")
+    keep_warm_dollars: float = Field(0.25, gt=0, description="The most to spend on keep-warm in one pause.")
+    capture_prompts: bool = Field(
+        False, description="Store prompt text, so that `explain` can show what changed."
+    )
+    ledger_days: float = Field(7, gt=0, description="Days that an idle conversation's edits are kept.")
+    memory_cache_bytes: int = Field(
+        96 << 20, gt=0, description="The bound on each worker's caches of parsed histories and edits."
+    )
+    max_messages: int = Field(100_000, gt=0, description="Requests with more messages are refused.")
+    max_nesting: int = Field(200, gt=0, le=500, description="Requests with deeper JSON are refused.")
