@@ -1,0 +1,141 @@
+"""Who may call, who may read, and which tenant a request belongs to."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+
+from proxy.planning.contract import Rejected
+from proxy.settings import Settings
+from proxy.settings.server import NAME_PATTERN, is_loopback
+
+CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_TENANT = re.compile(NAME_PATTERN)
+
+
+@dataclass(frozen=True, slots=True)
+class Viewer:
+    """A user of the admin API."""
+
+    tenant: str | None = None  # None: every tenant
+    is_admin: bool = False
+
+    def resolve(self, requested: str | None) -> str | None:
+        """The tenant to answer about, or None for all. Another tenant's data is refused."""
+        if requested and not _TENANT.fullmatch(requested):
+            raise HTTPException(400, "A tenant id is 1 to 64 letters, digits, `_`, `.` and `-`.")
+        if self.tenant is not None and requested and requested != self.tenant:
+            raise HTTPException(403, "This key reads only its own tenant's data.")
+        return self.tenant or requested or None
+
+
+@dataclass(slots=True)
+class Caller:
+    """A user of the provider routes."""
+
+    tenant: str
+    may_borrow: bool  # may use the provider keys that the operator configured
+    credentials: dict[str, str]  # its own provider credential by header, never a secret of ours
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self.hash_key = b""  # `TenantKey` sets it before the first request
+        self._settings = settings
+        self._loopback = is_loopback(settings.host)
+        self._hosts = {host.lower() for host in settings.allowed_hosts}
+        self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
+        self._tenant_header = (settings.tenant_header or "").lower()
+        # Looked up by digest, so that the time taken says nothing about a secret.
+        self._tenants = {_digest(entry.key.get_secret_value()): entry.tenant for entry in settings.proxy_keys}
+        self._viewers = {digest: Viewer(tenant) for digest, tenant in self._tenants.items()}
+        for token, is_admin in ((settings.read_token, False), (settings.admin_token, True)):
+            if token:
+                self._viewers[_digest(token.get_secret_value())] = Viewer(None, is_admin)
+
+    def check_browser(self, headers: Mapping[str, str], *, page: bool = False) -> None:
+        """On loopback, refuse what a web page sent. Another site may still link to a `page`."""
+        if not self._loopback:
+            return
+        host = headers.get("host", "localhost").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        if name != "127.0.0.1" and name not in self._hosts and not is_loopback(name):
+            raise Rejected(403, "This Host is not a loopback name; see `allowed_hosts`.", "forbidden_host")
+        if origin := headers.get("origin", "").lower():
+            foreign = origin.partition("://")[2] != host and origin not in self._origins
+        else:
+            foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not page
+        if foreign:
+            raise Rejected(
+                403, "Other sites may not call prefixd; see `allowed_origins`.", "forbidden_origin"
+            )
+
+    def caller(self, headers: Mapping[str, str]) -> Caller:
+        credentials = {name: headers[name] for name in CREDENTIAL_HEADERS if name in headers}
+        keyed = self._take_proxy_key(headers, credentials)
+        if keyed is None and self._settings.require_proxy_key:
+            raise Rejected(
+                401, "prefixd needs a proxy key, as the API key or `x-prefixd-key`.", "no_proxy_key"
+            )
+        tenant = keyed or self._named_tenant(headers) or self._hashed_tenant(credentials)
+        return Caller(tenant, keyed is not None or (self._loopback and not self._tenants), credentials)
+
+    def viewer(self, headers: Mapping[str, str]) -> Viewer:
+        if self._loopback and not self._viewers:
+            return Viewer(None, is_admin=True)
+        token = headers.get("x-prefixd-key") or _bare(headers.get("authorization", ""))
+        if known := self._viewers.get(_digest(token)):
+            return known
+        hint = "Send a valid token as `Authorization: Bearer`."
+        if not self._viewers:
+            hint = "Off loopback this needs a token: set `admin_token` or `read_token`."
+        raise HTTPException(401, hint, {"www-authenticate": "Bearer"})
+
+    def _take_proxy_key(self, headers: Mapping[str, str], credentials: dict[str, str]) -> str | None:
+        """The tenant that a proxy key names. Our own secrets are removed from `credentials`."""
+        tenant = None
+        if self._viewers:
+            for name, value in list(credentials.items()):
+                if (digest := _digest(_bare(value))) in self._viewers:
+                    del credentials[name]
+                    tenant = tenant or self._tenants.get(digest)
+        if "x-prefixd-key" in headers and not (
+            tenant := self._tenants.get(_digest(headers["x-prefixd-key"]))
+        ):
+            raise Rejected(401, "`x-prefixd-key` is not a known proxy key.", "invalid_proxy_key")
+        return tenant
+
+    def _named_tenant(self, headers: Mapping[str, str]) -> str | None:
+        named = headers.get(self._tenant_header)
+        if not named:
+            return self._settings.tenant
+        # An address or a URN is a fair name, but not a safe part of a store key.
+        return named if _TENANT.fullmatch(named) else "n-" + _digest(named)[:12].hex()
+
+    def _hashed_tenant(self, credentials: Mapping[str, str]) -> str:
+        if not credentials:
+            return "anonymous"
+        secret = "\n".join(sorted(set(map(_bare, credentials.values())))).encode(errors="surrogatepass")
+        return "k-" + hashlib.blake2b(secret, key=self.hash_key, digest_size=12).hexdigest()
+
+
+async def viewer(request: Request) -> Viewer:
+    access: Access = request.app.state.access
+    return access.viewer(request.headers)
+
+
+async def admin(who: Annotated[Viewer, Depends(viewer)]) -> Viewer:
+    if not who.is_admin:
+        raise HTTPException(403, "This needs the admin token.")
+    return who
+
+
+def _bare(credential: str) -> str:
+    return credential[7:].strip() if credential[:7].lower() == "bearer " else credential
+
+
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).digest()
