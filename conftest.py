@@ -1,0 +1,102 @@
+"""Fixtures for every test, and the rules of a test run."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from tests.support import Clock, FakeProvider, ProxyProcess, RunningProxy
+from tests.support.received import ROUTES
+from tests.support.vocabulary import unpack_vocabulary
+
+pytest_plugins = ["tests.support.redis_server"]
+
+hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("repeatable")
+
+
+def pytest_configure():
+    for name in list(os.environ):
+        if name.upper().startswith(("PREFIXD_", "OPENAI_", "ANTHROPIC_")) and "_TEST_" not in name:
+            del os.environ[name]
+    os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
+    vocabulary = Path(__file__).parent / ".pytest_cache" / "tiktoken"
+    unpack_vocabulary(vocabulary)
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(vocabulary)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_skip_in_ci((yield))
+
+
+def _fail_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped in CI. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(params=ROUTES)
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def provider(clock):
+    provider = FakeProvider(clock)
+    yield provider
+    provider.stop()
+
+
+@pytest.fixture
+def proxy_settings(provider, tmp_path):
+    """Completes a test's settings. Proxies of one test share a store, as replicas do."""
+
+    def complete(settings):
+        defaults = {"openai_url": provider.url, "anthropic_url": provider.url}
+        if "upstream_kind" in settings:
+            defaults["upstream"] = provider.url
+        return defaults | {"store": f"sqlite:///{tmp_path / 'prefixd.db'}"} | settings
+
+    return complete
+
+
+@pytest.fixture
+def start_proxy(proxy_settings, clock):
+    """Starts a proxy in a thread, on the test's clock."""
+    from proxy.app import create_app
+    from proxy.settings import Settings
+
+    def start(**settings):
+        proxy = RunningProxy(create_app(Settings(**proxy_settings(settings)), clock=clock))
+        running.callback(proxy.stop)
+        return proxy
+
+    with ExitStack() as running:
+        yield start
+
+
+@pytest.fixture
+def spawn_proxy(proxy_settings, tmp_path):
+    """Starts `prefixd serve` in a process that the test can signal or kill."""
+
+    def spawn(**settings):
+        proxy = ProxyProcess(proxy_settings(settings), tmp_path)
+        running.callback(proxy.stop)
+        return proxy
+
+    with ExitStack() as running:
+        yield spawn

@@ -1,0 +1,72 @@
+"""A small threaded HTTP/1.1 server on loopback, which hands every request to one function."""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.received import Received
+from tests.support.replies import new_id
+
+
+class LoopbackServer(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, answer):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.answer = answer
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.connections = set()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+        for connection in list(self.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        self.server.connections.add(self.connection)
+        with suppress(ConnectionError):
+            super().handle()
+        self.server.connections.discard(self.connection)
+
+    def log_message(self, *_):
+        pass
+
+    def _answer(self):
+        headers = {name.lower(): ", ".join(self.headers.get_all(name)) for name in self.headers}
+        reply = self.server.answer(Received(self.command, self.path, headers, self._read_body()))
+        body = json.dumps(reply.body).encode() if isinstance(reply.body, dict | list) else reply.body
+        if isinstance(body, bytes):
+            self._begin(reply, {"content-type": "application/json", "content-length": len(body)})
+            self.wfile.write(body)
+            return
+        self._begin(reply, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        for chunk in body:
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+        self.wfile.write(b"0\r\n\r\n")
+
+    do_GET = do_POST = do_PUT = do_DELETE = _answer
+
+    def _read_body(self):
+        if "transfer-encoding" not in self.headers:
+            return self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = b""
+        while size := int(self.rfile.readline(), 16):
+            body += self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
+        return body
+
+    def _begin(self, reply, framing):
+        self.send_response(reply.status)
+        for name, value in (framing | {"request-id": new_id("req")} | reply.headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()

@@ -1,0 +1,38 @@
+"""A provider's error, in the envelope of the route that was called."""
+
+from tests.support.replies import Raw, new_id
+
+
+class Refusal(Exception):
+    def __init__(self, message, *, code=None, param=None):
+        super().__init__(message)
+        self.code, self.param = code, param
+
+    def reply(self, dialect):
+        return Raw(400, error_body(dialect, 400, str(self), code=self.code, param=self.param))
+
+
+def refuse_if(condition, message, **details):
+    if condition:
+        raise Refusal(message, **details)
+
+
+def error_body(dialect, status, message, *, code=None, param=None):
+    kinds = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
+    kind = kinds.get(status, "api_error" if status >= 500 else "invalid_request_error")
+    if dialect == "messages":
+        return {"type": "error", "error": {"type": kind, "message": message}, "request_id": new_id("req")}
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+def overflow(dialect, tokens, window):
+    if dialect == "messages":
+        return Refusal(f"prompt is too long: {tokens} tokens > {window} maximum")
+    if dialect == "chat":
+        message = (
+            f"Input tokens exceed the configured limit of {window} tokens. "
+            f"Your messages resulted in {tokens} tokens."
+        )
+        return Refusal(message, code="context_length_exceeded", param="messages")
+    message = "Your input exceeds the context window of this model. Please adjust your input and try again."
+    return Refusal(message, code="context_length_exceeded", param="input")

@@ -1,0 +1,107 @@
+"""A real prefixd on a loopback port: in a thread of the test, or in a process of its own."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import httpx2
+import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.replies import PATIENCE
+
+PREFIXD = Path(sys.executable).with_name("prefixd")
+
+
+def eventually(probe, what="The condition", seconds=PATIENCE):
+    """The first true value of `probe()`, for things that happen after the reply has gone out."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, f"{what} did not come true in {seconds} s"
+        time.sleep(0.01)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_up(url):
+    try:
+        return httpx2.get(url, verify=False, trust_env=False).is_success
+    except httpx2.TransportError:
+        return False
+
+
+class Endpoint:
+    def __init__(self, port):
+        self.port = port
+        self.url = f"http://127.0.0.1:{port}"
+        self.http = httpx2.Client(base_url=self.url, timeout=PATIENCE, verify=False, trust_env=False)
+
+    def metric(self, name, **labels):
+        """The sum of the samples of that name which carry these labels."""
+        families = text_string_to_metric_families(self.http.get("/metrics").raise_for_status().text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+class RunningProxy(Endpoint):
+    def __init__(self, app):
+        listener = socket.create_server(("127.0.0.1", 0))
+        super().__init__(listener.getsockname()[1])
+        self.app = app
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, lifespan="on", timeout_graceful_shutdown=2
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+        eventually(lambda: self._server.started or not self._thread.is_alive(), "Start-up")
+        assert self._server.started, "prefixd failed to start: see the captured log"
+
+    def stop(self):
+        self.http.close()
+        self._server.should_exit = True
+        self._thread.join(PATIENCE)
+        assert not self._thread.is_alive(), "prefixd did not stop"
+
+
+class ProxyProcess(Endpoint):
+    """`prefixd serve`, with its settings in the environment and its output in the file `log`."""
+
+    def __init__(self, settings, folder, command=(PREFIXD,)):
+        super().__init__(free_port())
+        self.log = folder / f"prefixd-{self.port}.log"
+        variables = {
+            f"PREFIXD_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
+            for name, value in (settings | {"port": self.port}).items()
+        }
+        with self.log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*command, "serve"], env=os.environ | variables, cwd=folder, stdout=log, stderr=log
+            )
+        try:
+            eventually(lambda: self.process.poll() is not None or is_up(f"{self.url}/readyz"), "Start-up", 60)
+            assert self.process.poll() is None, self.log.read_text()
+        except AssertionError:
+            self.kill()
+            raise
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.http.close()
+        self.process.terminate()
+        try:
+            self.process.wait(PATIENCE)
+        finally:
+            self.kill()
