@@ -31,8 +31,9 @@ class Failure(Struct, frozen=True):
 
 class Reply(Struct):
     usage: Usage | None = None  # None until the provider reports some
+    context_tokens: int | None = None  # the prompt's size, where it differs from the billed input
     ids: list[str] = []  # tool-call ids and reasoning signatures or ids, as a client echoes them
     text: str = ""  # the assistant's prose; from a stream only when asked for
     output_bytes: int = 0  # a rough size of what was generated, for when usage is missing
     failure: Failure | None = None
-    complete: bool = False
+    complete: bool = False  # it reached its end, and without a failure

@@ -1,0 +1,116 @@
+"""Chat Completions replies, in the spellings of OpenAI and of the servers that imitate it."""
+
+import re
+
+from providers.dialects.openai_errors import OVERFLOW_CODE, envelope
+from providers.loose_json import Object, as_count, as_object, as_objects
+from providers.replies import JSON_STRING, Reading, ReplyFormat, inclusive_usage
+from providers.usage import Usage
+
+_find_plain_delta = re.compile(
+    rb'"delta": ?\{(?:"role": ?"assistant", ?)?(?:"content": ?null, ?)?'
+    rb'(?:"(?:content|reasoning_content|reasoning)"'
+    rb'|"tool_calls": ?\[\{"index": ?\d+, ?"function": ?\{"arguments"): ?'
+    + JSON_STRING
+    + rb'(?:\}\}\]|, ?"reasoning_content": ?null)?\}'
+    rb'(?:, ?"logprobs": ?null)?(?:, ?"finish_reason": ?null)?\}\]'
+).search
+
+
+class ChatReading(Reading):
+    @staticmethod
+    def skim(event: bytes) -> int | None:
+        found = _find_plain_delta(event)
+        if found is None or event.find(b'"error"') >= 0:
+            return None
+        usage = event.rfind(b'"usage"')
+        if usage >= 0 and not event.startswith((b":null", b": null"), usage + 7):
+            return None
+        return len(found[1])
+
+    def body(self, body: Object) -> None:
+        self._take(body, "message")
+        if isinstance(body.get("choices"), list):
+            self.finish()
+
+    def event(self, event: Object) -> None:
+        self._take(event, "delta")
+
+    def unparsed(self, data: bytes) -> None:
+        if data.startswith(b"[DONE]"):
+            self.finish()
+        else:
+            self.start()
+
+    def is_usage_only(self, event: Object) -> bool:
+        return isinstance(event.get("usage"), dict) and not event.get("choices") and not event.get("error")
+
+    def _take(self, chunk: Object, message_key: str) -> None:
+        if chunk.get("error") or chunk.get("object") == "error":
+            self.fail(chunk)
+        for choice in as_objects(chunk.get("choices")):
+            self._message(as_object(choice.get(message_key)), first=not choice.get("index"))
+            if choice.get("error") or choice.get("finish_reason") == "error":
+                self.fail(choice)
+            elif choice.get("finish_reason"):
+                self.start()
+        self._reply.usage = _usage(chunk) or self._reply.usage
+
+    def _message(self, message: Object, first: bool) -> None:
+        add = self.add_text if first else self.add_output
+        add(message.get("content"))
+        for part in as_objects(message.get("content")):  # Mistral's reasoning models
+            add(part.get("text"))
+        self.add_output(message.get("reasoning_content") or message.get("reasoning"))
+        self.add_output(message.get("refusal"))
+        for call in as_objects(message.get("tool_calls")):
+            self.add_id(call.get("id"))
+            self.add_output(as_object(call.get("function")).get("arguments"))
+            self.add_output(as_object(call.get("custom")).get("input"))
+        if any(value for key, value in message.items() if key != "role"):
+            self.start()
+
+
+def _usage(chunk: Object) -> Usage | None:
+    usage = as_object(chunk.get("usage") or as_object(chunk.get("x_groq")).get("usage"))
+    timings = as_object(chunk.get("timings"))  # llama.cpp
+    if not usage and not timings:
+        return None
+    details = as_object(usage.get("prompt_tokens_details"))
+    total = as_count(usage.get("prompt_tokens"))
+    output = as_count(usage.get("completion_tokens", timings.get("predicted_n")))
+    if total is None and (evaluated := as_count(timings.get("prompt_n"))) is not None:
+        total = evaluated + (as_count(timings.get("cache_n")) or 0)
+    if total is not None and output is not None:
+        # xAI and Gemini count reasoning in the total only.
+        output = max(output, (as_count(usage.get("total_tokens")) or 0) - total)
+    return inclusive_usage(
+        total,
+        output,
+        read=details.get("cached_tokens")
+        or usage.get("prompt_cache_hit_tokens")  # DeepSeek
+        or usage.get("cache_read_input_tokens")  # gateways to Claude
+        or timings.get("cache_n"),
+        write=details.get("cache_write_tokens")
+        or details.get("created_cache_tokens")  # vLLM
+        or usage.get("cache_creation_input_tokens"),
+        reasoning=as_object(usage.get("completion_tokens_details")).get("reasoning_tokens"),
+    )
+
+
+class ChatReplies(ReplyFormat):
+    reading = ChatReading
+    usage_on_request = True
+
+    def error(self, status: int, message: str, code: str | None = None) -> bytes:
+        return envelope(status, message, code)
+
+    def overflow(self, tokens: int, limit: int) -> bytes:
+        message = (
+            f"This model's maximum context length is {limit} tokens. However, your messages resulted in "
+            f"{tokens} tokens. Please reduce the length of the messages."
+        )
+        return envelope(400, message, OVERFLOW_CODE, "messages")
+
+
+REPLIES: ReplyFormat = ChatReplies()

@@ -1,0 +1,110 @@
+"""Responses replies."""
+
+import json
+import re
+
+from providers.dialects.openai_errors import OVERFLOW_CODE, envelope
+from providers.loose_json import Object, as_object, as_objects, as_text
+from providers.replies import JSON_STRING, Reading, ReplyFormat, inclusive_usage
+
+# The opening events repeat the request's tools and instructions, so they are worth skipping too.
+_match_skippable = re.compile(
+    rb'(?:event: ?|data: ?\{"type": ?")response\.(?:(created|in_progress)|[a-z_.]+\.delta)["\r\n]'
+).match
+_find_delta = re.compile(rb'"delta": ?' + JSON_STRING).search
+_OPENING = ("response.created", "response.queued", "response.in_progress", "keepalive", "ping")
+_TERMINAL = ("response.completed", "response.incomplete", "response.failed")
+
+
+class ResponsesReading(Reading):
+    @staticmethod
+    def skim(event: bytes) -> int | None:
+        skippable = _match_skippable(event)
+        if skippable is None:
+            return None
+        if skippable[1]:
+            return 0
+        found = _find_delta(event)
+        return len(found[1]) if found else None
+
+    def body(self, body: Object) -> None:
+        self._response(body, failed=body.get("status") == "failed")
+        unfinished = body.get("status") in ("queued", "in_progress", "cancelled")
+        if isinstance(body.get("output"), list) and not unfinished:
+            self.finish()
+
+    def event(self, event: Object) -> None:
+        kind = as_text(event.get("type"))
+        if kind in _TERMINAL:
+            self._response(as_object(event.get("response")), failed=kind == "response.failed")
+            self.finish()
+        elif kind == "error" or (not kind and event.get("error")):
+            self.fail(event)
+        elif kind not in _OPENING:
+            self.start()
+            if kind == "response.output_text.delta":
+                self.add_text(event.get("delta"))
+            elif kind.endswith(".delta"):
+                self.add_output(event.get("delta"))
+            elif kind == "response.output_item.done":
+                self._add_ids(as_object(event.get("item")))
+
+    def _response(self, response: Object, failed: bool) -> None:
+        if failed or response.get("error"):
+            self.fail({"error": response.get("error")})
+        streamed = self._reply.output_bytes > 0
+        for item in as_objects(response.get("output")):
+            self._add_ids(item)
+            if not streamed:
+                self._add_content(item)
+        usage = as_object(response.get("usage"))
+        details = as_object(usage.get("input_tokens_details"))
+        self._reply.usage = inclusive_usage(
+            usage.get("input_tokens"),
+            usage.get("output_tokens"),
+            read=details.get("cached_tokens"),
+            write=details.get("cache_write_tokens"),
+            write_long=as_object(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"),
+            reasoning=as_object(usage.get("output_tokens_details")).get("reasoning_tokens"),
+        )
+
+    def _add_ids(self, item: Object) -> None:
+        self.add_id(item.get("id" if item.get("type") == "reasoning" else "call_id"))
+
+    def _add_content(self, item: Object) -> None:
+        self.add_output(item.get("arguments") or item.get("input"))
+        for part in as_objects(item.get("content")):
+            add = self.add_text if part.get("type") == "output_text" else self.add_output
+            add(part.get("text"))
+
+
+def _overflow_message(tokens: int, limit: int) -> str:
+    return (
+        "Your input exceeds the context window of this model. Please adjust your input and try again. "
+        f"The maximum context length is {limit} tokens, and your input resulted in {tokens} tokens."
+    )
+
+
+class ResponsesReplies(ReplyFormat):
+    reading = ResponsesReading
+
+    def error(self, status: int, message: str, code: str | None = None) -> bytes:
+        return envelope(status, message, code)
+
+    def overflow(self, tokens: int, limit: int) -> bytes:
+        return envelope(400, _overflow_message(tokens, limit), OVERFLOW_CODE, "input")
+
+    def overflow_stream(self, tokens: int, limit: int) -> bytes:
+        """Codex compacts after this, but not after a 400."""
+        response = {"id": "resp_prefixd_overflow", "object": "response", "created_at": 0, "output": []}
+        error = {"code": OVERFLOW_CODE, "message": _overflow_message(tokens, limit)}
+        created = _event("response.created", 0, {**response, "status": "in_progress", "error": None})
+        return created + _event("response.failed", 1, {**response, "status": "failed", "error": error})
+
+
+def _event(kind: str, number: int, response: Object) -> bytes:
+    data = json.dumps({"type": kind, "sequence_number": number, "response": response})
+    return f"event: {kind}\ndata: {data}\n\n".encode()
+
+
+REPLIES: ReplyFormat = ResponsesReplies()
