@@ -1,0 +1,100 @@
+"""`prefixd explain`: why a request missed the cache, and what to change."""
+
+import argparse
+import json
+import re
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from proxy.cli.options import add_settings, settings_from
+
+if TYPE_CHECKING:
+    from proxy.report import Report
+
+# Control characters, and the marks that reorder text: a prompt must not steer the terminal.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_DIFF_STYLES = {"+": "green", "-": "red"}
+
+
+def register(commands: Any) -> None:
+    summary = "Say why a request missed the cache, what that cost, and what to change."
+    parser = commands.add_parser("explain", help=summary, description=summary)
+    parser.add_argument(
+        "plan", nargs="?", metavar="PLAN", help="A response's `x-prefixd-plan`. Default: the last miss."
+    )
+    parser.add_argument("--json", action="store_true", help="Print the whole record, as the admin API does.")
+    add_settings(parser)
+    parser.set_defaults(run=run)
+
+
+async def run(args: argparse.Namespace) -> int:
+    from proxy.journal import views
+    from proxy.journal.reader import Reader
+    from proxy.store import open_store
+    from proxy.store.base import StoreError
+
+    settings = settings_from(args)
+    plan = (args.plan or "").strip().lower()
+    store = open_store(settings)
+    reader = Reader(settings, store, time.time)
+    try:
+        report = await (reader.plan(settings.tenant, plan) if plan else reader.last_miss(settings.tenant))
+    except StoreError as error:
+        return _fail(f"cannot read the store: {error}")
+    finally:
+        await store.close()
+    if report is None:
+        missing = f"plan {plan!r} is not" if plan else "no request is"
+        return _fail(f"{missing} on record. Give `explain` the same --store or --config as the proxy.")
+    if args.json:
+        print(json.dumps(views.plan(report), indent=2))
+        return 0
+    if not plan and report.reset in ("none", "cold_start"):
+        print("No miss is on record, first requests aside. This is the newest request.\n")
+    _show(report)
+    return 0
+
+
+def _show(report: "Report") -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from proxy.journal.explanation import explain
+
+    told = explain(report)
+    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(report.time))
+    rows = {
+        "Plan": report.plan,
+        "Conversation": report.conversation,
+        "Request": f"{when}, {report.model} on {report.upstream} ({report.dialect})",
+        "Broke at": told.where,
+        "Tokens": told.tokens,
+        "Cost": told.cost,
+        "prefixd": "\n".join(told.actions),
+        "To change": told.advice,
+    }
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows.items():
+        if text:
+            table.add_row(label, Text(_printable(text)))
+    console = Console()
+    console.print(Text(_printable(told.headline), style="bold"), "", table, sep="\n")
+    if told.diff:
+        console.print()
+        for line in _printable(told.diff).splitlines():
+            console.print(Text(line, style=_DIFF_STYLES.get(line[:1], "")))
+    elif told.where:
+        console.print(Text("\nServe with --capture-prompts to see the text that changed.", style="dim"))
+
+
+def _printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def _fail(message: str) -> int:
+    print(f"prefixd: {message}", file=sys.stderr)
+    return 1

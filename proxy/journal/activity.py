@@ -1,0 +1,81 @@
+"""Running totals of recent conversations, for listing them without reading their turns."""
+
+from collections import OrderedDict
+
+from msgspec import Struct
+
+from proxy.journal.totals import Totals, missed
+from proxy.report import Report
+
+
+class Activity(Struct, kw_only=True, omit_defaults=True):
+    """What one process saw of one conversation, for one upstream, model, purpose and identity.
+
+    Only that process writes it, so replicas never overwrite each other; readers add them up.
+    """
+
+    tenant: str
+    conversation: str
+    upstream: str
+    model: str
+    purpose: str
+    identity: str
+    own: bool
+    first_plan: str
+    started: float
+    plan: str = ""
+    time: float = 0.0
+    prompt_tokens: int = 0
+    miss_plan: str = ""
+    miss_time: float = 0.0
+    totals: Totals = Totals()
+
+    @property
+    def field(self) -> str:
+        return f"{self.conversation}/{self.first_plan}/{self.started}"
+
+
+class Activities:
+    """This process's activities. One that is forgotten goes on in a new entry."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._live: OrderedDict[tuple[str, str, str, str, str, str, bool], Activity] = OrderedDict()
+
+    def note(self, report: Report, totals: Totals) -> Activity:
+        key = (
+            report.tenant,
+            report.conversation,
+            report.upstream,
+            report.model,
+            report.purpose,
+            report.identity,
+            report.own,
+        )
+        activity = self._live[key] = self._live.pop(key, None) or _opened_by(report)
+        if len(self._live) > self._capacity:
+            self._live.popitem(last=False)
+        activity.plan, activity.time = report.plan, report.time
+        activity.prompt_tokens = report.usage.input or activity.prompt_tokens
+        activity.totals += totals
+        if missed(report) and report.reset != "cold_start":
+            activity.miss_plan, activity.miss_time = report.plan, report.time
+        return activity
+
+    def forget(self, tenant: str, conversation: str) -> None:
+        for key in [key for key in self._live if key[:2] == (tenant, conversation)]:
+            del self._live[key]
+
+
+def _opened_by(report: Report) -> Activity:
+    return Activity(
+        tenant=report.tenant,
+        conversation=report.conversation,
+        upstream=report.upstream,
+        model=report.model,
+        purpose=report.purpose,
+        identity=report.identity,
+        own=report.own,
+        first_plan=report.plan,
+        started=report.time,
+    )

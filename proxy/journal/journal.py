@@ -1,0 +1,114 @@
+"""Writes each call's report to the store, off the request's path."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from fastapi import APIRouter
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from proxy.journal import keys
+from proxy.journal.activity import Activities
+from proxy.journal.reader import Reader
+from proxy.journal.sums import Sums
+from proxy.journal.totals import Totals
+from proxy.report import Report
+from proxy.settings.journal import JournalSettings
+from proxy.store.base import Change, Delete, Put, Store
+from proxy.store.write_behind import WriteBehind
+
+FLUSH_SECONDS = 1.0
+MAX_TENANTS = 1000
+MAX_ACTIVITIES = 10_000
+MAX_NAME = 120
+MAX_TEXT = 4000
+
+
+class Journal:
+    def __init__(
+        self,
+        settings: JournalSettings,
+        store: Store,
+        writer: WriteBehind,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.reader = Reader(settings, store, clock)
+        self.totals = Totals()  # of this process, since it started
+        self._settings, self._store, self._writer = settings, store, writer
+        self._ttl = settings.journal_days * keys.DAY
+        self._sums = Sums(self._ttl)
+        self._activities = Activities(MAX_ACTIVITIES)
+        self._callers: dict[str, float] = {}
+        self._timer: asyncio.TimerHandle | None = None
+
+    def record(self, report: Report) -> None:
+        report = _storable(report)
+        tenant, conversation, totals = report.tenant, report.conversation, Totals.of(report)
+        self.totals += totals
+        self._sums.note(report, totals)
+        self._callers[tenant] = report.time
+        activity = self._activities.note(report, totals)
+        day, keep, ttl = int(report.time) // keys.DAY, self._settings.journal_turns, self._ttl
+        turn = f"{conversation}/{report.plan}/{report.time}"
+        listed = self._settings.journal_conversations
+        self._writer.add(
+            [
+                Put(keys.turns(tenant, day, conversation or report.plan), turn, encode(report), ttl, keep),
+                Put(keys.plans(tenant, day, report.plan), report.plan, conversation.encode(), ttl, keep),
+                Put(keys.activity(tenant), activity.field, encode(activity), ttl, listed),
+            ]
+        )
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._queue_sums)
+
+    def router(self) -> APIRouter:
+        from proxy.journal.routes import router
+
+        return router(self.reader)
+
+    async def erase_conversation(self, tenant: str, conversation: str) -> None:
+        """Remove its turns and its place in the lists. The totals over time name no conversation."""
+        self._activities.forget(tenant, conversation)
+        await self.flush()
+        held = [
+            keys.activity(tenant),
+            *(keys.turns(tenant, day, conversation) for day in self.reader.days(1)),
+        ]
+        doomed: list[Change] = []
+        for key, fields in zip(held, await self._store.read(held), strict=True):
+            doomed += [Delete(key, field) for field in fields if field.startswith(f"{conversation}/")]
+        for report in await self.reader.turns(tenant, conversation):
+            doomed.append(Delete(keys.plans(tenant, int(report.time) // keys.DAY, report.plan), report.plan))
+        await self._store.write(doomed)
+
+    async def flush(self) -> None:
+        self._queue_sums()
+        await self._writer.flush()
+
+    async def close(self) -> None:
+        await self.flush()
+
+    def _queue_sums(self) -> None:
+        if self._timer is None:
+            return
+        self._timer.cancel()
+        callers, self._callers, self._timer = self._callers, {}, None
+        seen = [Put(keys.TENANTS, name, encode(at), self._ttl, MAX_TENANTS) for name, at in callers.items()]
+        self._writer.add([*seen, *self._sums.drain()])
+
+
+def _storable(report: Report) -> Report:
+    """Bound the fields that can hold a client's or a provider's text."""
+    return replace(
+        report,
+        model=_clip(report.model, MAX_NAME),
+        identity=_clip(report.identity, MAX_NAME),
+        compaction=_clip(report.compaction, MAX_TEXT),
+        diff=_clip(report.diff, MAX_TEXT),
+        changes=[replace(change, reason=_clip(change.reason, MAX_TEXT)) for change in report.changes],
+    )
+
+
+def _clip(text: str, limit: int) -> str:
+    return text[:limit].encode(errors="backslashreplace").decode()

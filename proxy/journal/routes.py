@@ -1,0 +1,76 @@
+"""The admin API's read routes for savings, misses, conversations and plans."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query
+
+from proxy.access import Viewer, viewer
+from proxy.journal import keys, views
+from proxy.journal.reader import Reader
+from proxy.journal.sums import Cell
+from proxy.journal.totals import Totals
+from proxy.journal.views import Row
+from proxy.report import Report
+
+STEPS = (60, 300, 3600, 6 * 3600, keys.DAY)
+MAX_POINTS = 96
+
+
+async def _tenant(who: Annotated[Viewer, Depends(viewer)], tenant: str | None = None) -> str | None:
+    return who.tenant if tenant is None else who.resolve(tenant)
+
+
+Tenant = Annotated[str | None, Depends(_tenant)]
+Hours = Annotated[int, Query(ge=1, le=90 * 24)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+def router(reader: Reader) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.get("/savings")
+    async def savings(tenant: Tenant, hours: Hours = 24) -> Row:
+        return views.savings(*await _period(reader, tenant, hours))
+
+    @routes.get("/misses")
+    async def misses(tenant: Tenant, hours: Hours = 24) -> Row:
+        cells, _ = await _period(reader, tenant, hours)
+        return {"causes": views.misses(cells)}
+
+    @routes.get("/usage")
+    async def usage(tenant: Tenant, limit: Limit = 100) -> Row:
+        return {"usage": views.usage(await reader.activities(tenant), limit)}
+
+    @routes.get("/conversations")
+    async def conversations(tenant: Tenant, limit: Limit = 100) -> Row:
+        return {"conversations": views.conversations(await reader.activities(tenant), limit)}
+
+    @routes.get("/conversations/{conversation}")
+    async def turns(tenant: Tenant, conversation: str) -> Row:
+        return views.conversation(await _turns(reader, tenant, conversation))
+
+    @routes.get("/conversations/{conversation}/audit")
+    async def audit(tenant: Tenant, conversation: str) -> Row:
+        return {"changes": views.audit(await _turns(reader, tenant, conversation))}
+
+    @routes.get("/plans/{plan}")
+    async def plan(tenant: Tenant, plan: str) -> Row:
+        if report := await reader.plan(tenant, plan):
+            return views.plan(report)
+        raise HTTPException(404, "No such plan is on record.")
+
+    return routes
+
+
+async def _period(reader: Reader, tenant: str | None, hours: int) -> tuple[dict[Cell, Totals], range]:
+    """The sums of the last hours, and the start of each step in them. The last step is still running."""
+    seconds, now = min(hours * keys.HOUR, reader.retention), int(reader.clock())
+    step = next(step for step in STEPS if seconds // step <= MAX_POINTS)
+    times = range((now - seconds) // step * step + step, now + 1, step)
+    return await reader.sums(tenant, keys.MINUTE if step < keys.HOUR else keys.HOUR, times.start), times
+
+
+async def _turns(reader: Reader, tenant: str | None, conversation: str) -> list[Report]:
+    if reports := await reader.turns(tenant, conversation):
+        return reports
+    raise HTTPException(404, "No such conversation is on record.")
