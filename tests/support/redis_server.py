@@ -1,0 +1,152 @@
+"""A real redis-server, or a cluster of three, on free loopback ports."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+
+import pytest
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+
+
+class RedisServer:
+    """A context manager. `options` are redis-server's own; a `durable` server keeps its data when killed."""
+
+    def __init__(self, folder, *options, durable=False, password=None):
+        if not shutil.which("redis-server"):
+            pytest.skip("redis-server is not installed")
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.port, self.password = folder, free_port(), password
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.options = [*map(str, options), "--appendonly", "yes" if durable else "no"]
+        if password:
+            self.options += ["--requirepass", password]
+        self.process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        with (self.folder / "redis.log").open("a") as log:
+            self.process = subprocess.Popen(
+                [*command, *self.options], cwd=self.folder, stdout=log, stderr=log
+            )
+        wait_until(self._answers, "redis-server to start")
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def restart(self):
+        self.kill()
+        self.start()
+
+    def pause(self):
+        """Connections stay open and get no answer."""
+        os.kill(self.process.pid, signal.SIGSTOP)
+
+    def resume(self):
+        os.kill(self.process.pid, signal.SIGCONT)
+
+    def command(self, *words):
+        once = Retry(NoBackoff(), 0)
+        with redis.Redis("127.0.0.1", self.port, password=self.password, retry=once, protocol=2) as client:
+            return client.execute_command(*words)
+
+    def flush(self):
+        self.command("FLUSHALL")
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.folder / "redis.log").read_text()
+        try:
+            return self.command("PING")
+        except redis.ConnectionError:
+            return False
+
+
+class RedisCluster:
+    def __init__(self, nodes):
+        self.nodes, self.url = nodes, nodes[0].url
+
+    def wait_until_ready(self):
+        def ready(node):
+            return node.command("CLUSTER INFO")["cluster_state"] == "ok"
+
+        wait_until(lambda: all(map(ready, self.nodes)), "the cluster to form")
+
+    def flush(self):
+        for node in self.nodes:
+            node.flush()
+
+
+@contextmanager
+def running_cluster(folder, *, durable=False):
+    with ExitStack() as stack:
+        nodes = []
+        for index, (first, last) in enumerate([(0, 5460), (5461, 10922), (10923, 16383)]):
+            bus = free_port()
+            options = ["--cluster-enabled", "yes", "--cluster-port", bus]
+            node = stack.enter_context(RedisServer(folder / f"node{index}", *options, durable=durable))
+            node.command("CLUSTER", "ADDSLOTSRANGE", first, last)
+            node.command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+            for other in nodes:
+                other.command("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
+            nodes.append(node)
+        cluster = RedisCluster(nodes)
+        cluster.wait_until_ready()
+        yield cluster
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    """A durable server of the test's own, to kill, pause and restart."""
+    with RedisServer(tmp_path / "redis", durable=True) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    return redis_server.url
+
+
+@pytest.fixture(scope="session")
+def shared_redis_cluster(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("cluster"), durable=True) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def redis_cluster_url(shared_redis_cluster):
+    shared_redis_cluster.flush()
+    return shared_redis_cluster.url
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_url(request, tmp_path):
+    if request.param == "redis":
+        return request.getfixturevalue("redis_url")
+    return f"sqlite:///{tmp_path}/state.db"
