@@ -1,9 +1,12 @@
 """Settings of checkpoints: where history is saved before it leaves a prompt."""
 
+from importlib.metadata import entry_points
 from typing import Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+
+PLUGIN_GROUP = "prefixd.checkpoints"
 
 
 class CheckpointSettings(BaseModel):
@@ -32,6 +35,14 @@ class CheckpointSettings(BaseModel):
         le=36500,
         description="Days that an archive outlives the last checkpoint added to it.",
     )
+
+    @field_validator("checkpoint_providers")
+    @classmethod
+    def _check_providers(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if name not in (installed := entry_points(group=PLUGIN_GROUP).names):
+                raise ValueError(f"no plug-in is named {name!r}; installed: {', '.join(installed) or 'none'}")
+        return names
 
     @field_validator("checkpoint_webhook_url")
     @classmethod

@@ -1,0 +1,86 @@
+"""Saving a checkpoint with every provider, and deciding whether that is enough to drop history."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from proxy.checkpoints.archive import Archive
+from proxy.checkpoints.checkpoint import Checkpoint, NotSaved, Saved
+from proxy.checkpoints.plugins import Plugin, Provider, describe, load_plugins
+from proxy.settings.checkpoints import CheckpointSettings
+from proxy.store.base import Conflict, Store, StoreError
+
+log = logging.getLogger(__name__)
+
+MAX_NOTE_CHARS = 4000  # from each provider: a digest is meant to be small
+_NO_PROVIDER = (
+    "there is no version 2 provider, and the store is not durable "
+    "(Redis needs `appendonly yes` and `maxmemory-policy noeviction`)"
+)
+
+
+class Checkpointer:
+    """`extra` providers are prefixd's own. They keep no full copy, so they neither satisfy nor block."""
+
+    def __init__(
+        self,
+        store: Store,
+        settings: CheckpointSettings,
+        extra: Sequence[Provider] = (),
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.archive = Archive(store, settings.archive_days)
+        self._store, self._required = store, settings.checkpoint_required
+        self._timeout = settings.checkpoint_timeout
+        configured, self._problems = load_plugins(settings.checkpoint_providers)
+        if settings.checkpoint_webhook_url and settings.checkpoint_webhook_secret:
+            from proxy.checkpoints.webhook import Webhook  # spares the commands an HTTP client
+
+            secret = settings.checkpoint_webhook_secret.get_secret_value()
+            configured.append(Plugin("webhook", Webhook(settings.checkpoint_webhook_url, secret, clock)))
+        self._mandatory = [plugin for plugin in configured if self._required and plugin.version == 2]
+        self._plugins = [*configured, *(Plugin(type(provider).__name__, provider) for provider in extra)]
+
+    async def save(self, checkpoint: Checkpoint) -> Saved:
+        try:
+            if obstacle := await self._obstacle():
+                raise NotSaved(obstacle)
+            await self.archive.save(checkpoint)
+        except (StoreError, Conflict) as error:
+            log.warning("checkpoint %s was not archived: %s", checkpoint.id, error)
+            raise NotSaved("the store could not archive the messages") from error
+        results = await asyncio.gather(*(self._call(plugin, checkpoint) for plugin in self._plugins))
+        for plugin, result in zip(self._plugins, results, strict=True):
+            if isinstance(result, NotSaved) and plugin in self._mandatory:
+                raise result
+        return Saved("\n\n".join(note for note in results if isinstance(note, str) and note))
+
+    async def warnings(self) -> list[str]:
+        """What the operator should hear at start-up."""
+        if not self._required:
+            return list(self._problems)
+        try:
+            obstacle = await self._obstacle()
+        except StoreError as error:
+            return [f"`checkpoint_required` is on, and the store cannot say whether it is durable: {error}"]
+        return [f"`checkpoint_required` is on, so nothing can be compacted: {obstacle}"] if obstacle else []
+
+    async def _obstacle(self) -> str | None:
+        """Why no checkpoint can count, whatever it holds."""
+        if not self._required:
+            return None
+        if self._problems:
+            return "; ".join(self._problems)
+        return None if self._mandatory or await self._store.durable() else _NO_PROVIDER
+
+    async def _call(self, plugin: Plugin, checkpoint: Checkpoint) -> str | NotSaved:
+        try:
+            async with asyncio.timeout(self._timeout):
+                note = await plugin.save(checkpoint, plugin in self._mandatory)
+        except Exception as error:
+            failure = f"checkpoint provider `{plugin.name}` failed ({describe(error)})"
+            log.warning("%s on checkpoint %s", failure, checkpoint.id)
+            log.debug("the provider's error", exc_info=error)
+            return NotSaved(failure)
+        return note.strip()[:MAX_NOTE_CHARS]
