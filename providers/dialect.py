@@ -1,0 +1,268 @@
+"""What every wire format must be able to do: read a body into segments and write edits back.
+
+Methods that take `raw` get one segment's JSON and return it edited, with all else spelt as before.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from providers import rawjson
+from providers.content import Part, Role
+from providers.hashing import digest
+from providers.prompt import Prompt, Run, Segment
+from providers.rawjson import Path, dumps
+from providers.replies import ReplyFormat
+
+Located = tuple[Part, Path]
+
+MARKER_KEYS = {"markers": "cache_control", "breakpoints": "prompt_cache_breakpoint"}
+_MARKERS = {"markers": {"type": "ephemeral"}, "breakpoints": {"mode": "explicit"}}
+_OPAQUE_BYTES_PER_TOKEN = 16  # files and audio: base64 says little about their cost
+_LONGEST_READ_BLOCK = 20_000
+
+
+class Dialect(ABC):
+    name: str
+    path: str
+    replies: ReplyFormat
+    history_key = "messages"
+    lane_keys: frozenset[str]
+    system_role = "system"
+    text_type = "text"
+    output_limit_keys: tuple[str, ...]  # the preferred one first
+    settings_keys: tuple[str, ...]  # options that the provider renders into the prefix
+    stateful_keys: tuple[str, ...] = ()  # with any of these the provider holds the history
+    tools_take_markers = False
+    system_must_precede_reply = False
+
+    # Reading
+
+    @abstractmethod
+    def locate(self, value: Any) -> Iterator[Located]:
+        """Each part of a message, with the path to what a stub would replace."""
+
+    @abstractmethod
+    def mark_path(self, value: Any) -> Path | None:
+        """The block, or plain string, on which a cache marker would go."""
+
+    def role(self, value: Any) -> Role:
+        role = value.get("role") if isinstance(value, dict) else None
+        if role in ("user", "assistant"):
+            return "user" if role == "user" else "assistant"
+        return "tool" if role in ("tool", "function") else "system"
+
+    def is_lasting(self, value: Any) -> bool:
+        return False
+
+    def is_remote(self, value: Any) -> bool:
+        return False
+
+    def tool_name(self, tool: dict[str, Any]) -> str:
+        return str(tool.get("name") or tool.get("server_label") or tool.get("type"))
+
+    def is_function(self, tool: dict[str, Any]) -> bool:
+        return tool.get("type") == "function"
+
+    def history_items(self, raw: bytes) -> list[bytes]:
+        return rawjson.elements(raw)
+
+    def system_items(self, fields: dict[str, bytes]) -> tuple[list[bytes], list[bytes]]:
+        """The preface, and the instructions that stand outside the history."""
+        return [], []
+
+    def opening_length(self, history: Sequence[Segment]) -> int:
+        """How many of the history's first items are instructions."""
+        return next((index for index, item in enumerate(history) if item.role != "system"), len(history))
+
+    def parts(self, raw: bytes) -> tuple[Part, ...]:
+        return tuple(part for part, _ in self.locate(rawjson.loads(raw)))
+
+    def request_marks(self, prompt: Prompt) -> list[str]:
+        """A marker on the request as a whole stands for one on its last block."""
+        marker = prompt.value("cache_control")
+        return [str(marker.get("ttl") or "")] if isinstance(marker, dict) else []
+
+    def output_limit(self, prompt: Prompt) -> int:
+        limits = map(prompt.value, self.output_limit_keys)
+        return next((limit for limit in limits if isinstance(limit, int)), 0)
+
+    def settings_digest(self, prompt: Prompt) -> bytes:
+        present = [key for key in self.settings_keys if key in prompt.fields]
+        return dumps_digest({key: value for key in present if (value := prompt.value(key)) is not None})
+
+    def is_stateful(self, prompt: Prompt) -> bool:
+        return any(prompt.fields.get(key, b"null") != b"null" for key in self.stateful_keys)
+
+    # Writing
+
+    def write(self, prompt: Prompt) -> bytes:
+        fields = prompt.fields | self.lane_fields(prompt)
+        if prompt.tools:
+            fields["tools"] = raws(prompt.tools)
+        return rawjson.obj(fields)
+
+    @abstractmethod
+    def lane_fields(self, prompt: Prompt) -> dict[str, bytes]:
+        """The top-level members that hold the instructions and the history."""
+
+    @abstractmethod
+    def ask(self, model: str, instructions: str, text: str, max_tokens: int) -> bytes:
+        """The body of a one-off question."""
+
+    def text_message(self, role: Role, text: str) -> bytes:
+        return dumps({"role": self.system_role if role == "system" else role, "content": text})
+
+    def with_text(self, raw: bytes, texts: dict[int, str]) -> bytes:
+        """Put texts in place of the parts with these numbers."""
+        located = list(self.locate(rawjson.loads(raw)))
+        for number, text in texts.items():
+            part, path = located[number]
+            if part.kind == "call":
+                raw = rawjson.replaced(raw, path, self.clipped_arguments(path, text))
+            elif part.kind in ("text", "result"):
+                raw = rawjson.replaced(raw, path, dumps(text))
+            elif path and part.kind != "reasoning":
+                raw = rawjson.replaced(raw, path, dumps({"type": self.text_type, "text": text}))
+        return raw
+
+    def clipped_arguments(self, path: Path, text: str) -> bytes:
+        return dumps(dumps({"clipped": text}).decode() if path[-1] == "arguments" else text)
+
+    def joined(self, first: bytes, second: bytes) -> bytes:
+        """One message with the content of both, for templates that demand alternating roles."""
+        fields = rawjson.members(first)
+        key = "output" if "output" in fields else "content"
+        ours, theirs = fields[key], rawjson.members(second)["content"]
+        if ours[:1] == theirs[:1] == b'"':
+            fields[key] = ours[:-1] + b"\\n\\n" + theirs[1:]
+        else:
+            fields[key] = rawjson.array(self._blocks(ours) + self._blocks(theirs))
+        return rawjson.obj(fields)
+
+    def marked(self, raw: bytes, cache: str, ttl: str) -> bytes:
+        marker = dumps(_MARKERS[cache] | ({"ttl": ttl} if ttl else {}))
+        path = self.mark_path(rawjson.loads(raw))
+        if path is None:
+            return raw
+        target = rawjson.at(raw, path)
+        block = rawjson.replaced(self.as_block(target), (MARKER_KEYS[cache],), marker)
+        return rawjson.replaced(raw, path, rawjson.array([block]) if path and target[:1] == b'"' else block)
+
+    def marked_tool(self, raw: bytes, ttl: str) -> bytes:
+        marker = _MARKERS["markers"] | ({"ttl": ttl} if ttl else {})
+        return rawjson.replaced(raw, ("cache_control",), dumps(marker))
+
+    def retimed(self, raw: bytes, ttl: str) -> bytes:
+        for path, _ in markers(rawjson.loads(raw)):
+            raw = rawjson.replaced(raw, (*path, "ttl"), dumps(ttl))
+        return raw
+
+    def as_block(self, raw: bytes) -> bytes:
+        return rawjson.obj({"type": dumps(self.text_type), "text": raw}) if raw[:1] == b'"' else raw
+
+    def _blocks(self, content: bytes) -> list[bytes]:
+        return [self.as_block(content)] if content[:1] == b'"' else rawjson.elements(content)
+
+    @abstractmethod
+    def without_reasoning(self, raw: bytes) -> bytes | None:
+        """An assistant message with no signed or encrypted reasoning; None when it was nothing else."""
+
+    def with_cache_options(self, prompt: Prompt, **options: object) -> Prompt:
+        merged = (prompt.value("prompt_cache_options") or {}) | options
+        return prompt.with_field("prompt_cache_options", dumps(merged))
+
+    def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
+        """The same prefix, set up for a short unstreamed answer in prose."""
+        key = next((key for key in self.output_limit_keys if key in prompt.fields), self.output_limit_keys[0])
+        for name in ("stream", "stream_options", "response_format", "n", "background"):
+            prompt = prompt.with_field(name, None)
+        return prompt.with_field(key, dumps(max_tokens))
+
+    # What only some dialects can do. None means that this one cannot, for this request.
+
+    def with_stream_usage(self, prompt: Prompt) -> Prompt | None:
+        return None
+
+    def with_allowed_tools(self, prompt: Prompt, names: Sequence[str]) -> Prompt | None:
+        return None
+
+    def tool_change(self, added: Sequence[bytes], removed: Sequence[str]) -> bytes | None:
+        """A message that brings tools in and withdraws others."""
+        return None
+
+    def with_tool_changes(self, prompt: Prompt) -> Prompt:
+        """Whatever the request needs beside a `tool_change` message."""
+        return prompt
+
+    def instructions_as_message(self, raw: bytes) -> bytes | None:
+        return None
+
+    def with_stale_reasoning_dropped(self, prompt: Prompt) -> Prompt | None:
+        """Ask the provider to drop reasoning that no longer fits, instead of refusing the request."""
+        return None
+
+    def prewarm(self, prompt: Prompt) -> Prompt | None:
+        """A request that refreshes the cache and generates nothing."""
+        return None
+
+    def native_compaction(self, prompt: Prompt) -> tuple[str, Prompt] | None:
+        """The path and request by which the provider compacts this prompt itself."""
+        return None
+
+    def compacted_items(self, answer: bytes) -> list[bytes]:
+        """The messages that stand for a natively compacted history; empty if the provider failed."""
+        return []
+
+    def with_compacted_items(self, prompt: Prompt) -> Prompt:
+        """Whatever the request needs beside `compacted_items`."""
+        return prompt
+
+    def without_provider_compaction(self, prompt: Prompt) -> Prompt | None:
+        """The request without leave to drop history; None when dropping it is the request's point."""
+        return prompt
+
+
+def raws(*runs: Run | Sequence[Segment]) -> bytes:
+    return rawjson.array([segment.raw for run in runs for segment in run])
+
+
+def dumps_digest(value: Any) -> bytes:
+    return digest(dumps(value, sort_keys=True))
+
+
+def markers(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Every cache marker in a message, block or tool, with the lifetime that it names."""
+    if not isinstance(value, dict):
+        return
+    for key in ("content", "output"):
+        if isinstance(blocks := value.get(key), list):
+            for index, block in enumerate(blocks):
+                yield from markers(block, (*path, key, index))
+    for key in MARKER_KEYS.values():
+        if isinstance(marker := value.get(key), dict):
+            yield (*path, key), str(marker.get("ttl") or "")
+
+
+def unmarked(block: Any) -> Any:
+    if not isinstance(block, dict):
+        return block
+    return {
+        key: value for key, value in block.items() if value is not None and key not in MARKER_KEYS.values()
+    }
+
+
+def opaque(block: Any, ref: str = "") -> Part:
+    """A part that prefixd only carries."""
+    text = dumps(unmarked(block), sort_keys=True).decode()
+    if len(text) <= _LONGEST_READ_BLOCK:
+        return Part("other", text, ref)
+    return Part("other", "", ref, digest(text).hex(), len(text) // _OPAQUE_BYTES_PER_TOKEN, len(text))
+
+
+def image(source: str, tokens: int, ref: str = "") -> Part:
+    return Part("image", "", ref, digest(source).hex(), tokens, len(source))
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else dumps(value).decode()

@@ -1,0 +1,83 @@
+"""OpenAI Chat Completions requests."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from providers import rawjson
+from providers.content import Part
+from providers.dialect import Dialect, Located, opaque, raws, string
+from providers.dialects.chat.replies import REPLIES
+from providers.dialects.openai_content import allowed_tools_mode, content_mark_path, locate_content
+from providers.prompt import Prompt
+from providers.rawjson import Path, dumps
+
+
+class Chat(Dialect):
+    name = "chat"
+    path = "/v1/chat/completions"
+    replies = REPLIES
+    lane_keys = frozenset({"messages", "tools"})
+    output_limit_keys = ("max_completion_tokens", "max_tokens")
+    settings_keys = (
+        "reasoning_effort",
+        "response_format",
+        "verbosity",
+        "tool_choice",
+        "parallel_tool_calls",
+        "service_tier",
+    )
+
+    def locate(self, value: Any) -> Iterator[Located]:
+        call_id = string(value.get("tool_call_id")) if value.get("role") == "tool" else None
+        yield from locate_content(value.get("content"), ("content",), call_id)
+        for index, call in enumerate(value.get("tool_calls") or ()):
+            holder, key = ("custom", "input") if call.get("type") == "custom" else ("function", "arguments")
+            spec = call.get(holder) or {}
+            part = Part("call", string(spec.get(key)), string(call.get("id")), string(spec.get("name")))
+            yield part, ("tool_calls", index, holder, key)
+        for key in ("function_call", "refusal", "audio"):
+            if value.get(key):
+                yield opaque(value[key]), ()
+        # Last, so that the other parts keep their numbers when a client stops echoing it.
+        if reasoning := value.get("reasoning_content"):
+            yield Part("reasoning", string(reasoning)), ("reasoning_content",)
+
+    def mark_path(self, value: Any) -> Path | None:
+        return (
+            None
+            if value.get("role") == "assistant"
+            else content_mark_path(value.get("content"), ("content",))
+        )
+
+    def tool_name(self, tool: dict[str, Any]) -> str:
+        spec = tool.get("function") or tool.get("custom")
+        return super().tool_name(spec if isinstance(spec, dict) else tool)
+
+    def lane_fields(self, prompt: Prompt) -> dict[str, bytes]:
+        return {"messages": raws(prompt.system, prompt.messages)}
+
+    def ask(self, model: str, instructions: str, text: str, max_tokens: int) -> bytes:
+        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
+        return dumps({"model": model, "messages": messages, "max_completion_tokens": max_tokens})
+
+    def without_reasoning(self, raw: bytes) -> bytes | None:
+        """`reasoning_content` stays: it is plain text, and DeepSeek refuses turns that lack it."""
+        value = rawjson.loads(raw)
+        for index, call in enumerate(value.get("tool_calls") or ()):
+            if "extra_content" in call:
+                raw = rawjson.replaced(raw, ("tool_calls", index, "extra_content"), None)
+        return rawjson.replaced(raw, ("reasoning_details",), None) if "reasoning_details" in value else raw
+
+    def with_stream_usage(self, prompt: Prompt) -> Prompt | None:
+        options = prompt.value("stream_options") or {}
+        if not isinstance(options, dict) or options.get("include_usage"):
+            return None
+        return prompt.with_field("stream_options", dumps(options | {"include_usage": True}))
+
+    def with_allowed_tools(self, prompt: Prompt, names: Sequence[str]) -> Prompt | None:
+        mode = allowed_tools_mode(prompt, names)
+        if not mode:
+            return None if mode is None else prompt
+        tools = [{"type": "function", "function": {"name": name}} for name in names]
+        choice = {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}
+        return prompt.with_field("tool_choice", dumps(choice))

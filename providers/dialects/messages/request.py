@@ -1,0 +1,207 @@
+"""Anthropic Messages requests."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from providers import rawjson
+from providers.content import Part, Role
+from providers.dialect import Dialect, Located, image, opaque, raws, string
+from providers.dialects.messages.replies import REPLIES
+from providers.images import anthropic_image_tokens
+from providers.prompt import Prompt, Segment
+from providers.rawjson import Path, dumps
+
+# Claude Code's first system block. The provider discards it, with any text merged into it.
+_ATTRIBUTION = "x-anthropic-billing-header"
+_THINKING = ("thinking", "redacted_thinking")
+_MARKABLE = ("text", "image", "document", "tool_use", "tool_result", "search_result", "compaction")
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
+_COMPACTION_BETA = "compact-2026-09-04"
+
+
+def _types(value: Any) -> list[Any]:
+    content = value.get("content") if isinstance(value, dict) else None
+    return [block.get("type") for block in content] if isinstance(content, list) else []
+
+
+class Messages(Dialect):
+    name = "messages"
+    path = "/v1/messages"
+    replies = REPLIES
+    lane_keys = frozenset({"messages", "system", "tools"})
+    output_limit_keys = ("max_tokens",)
+    settings_keys = ("thinking", "output_config", "tool_choice", "speed")
+    stateful_keys = ("thread",)
+    tools_take_markers = True
+    system_must_precede_reply = True
+
+    def role(self, value: Any) -> Role:
+        return "tool" if "tool_result" in _types(value) else super().role(value)
+
+    def locate(self, value: Any) -> Iterator[Located]:
+        if isinstance(value, dict) and "role" in value:
+            yield from _content(value.get("content"), ("content",))
+        elif isinstance(value, str):
+            yield Part("text", value), ()
+        else:
+            yield from _block(value, ())
+
+    def mark_path(self, value: Any) -> Path | None:
+        if isinstance(value, str) or "role" not in value:
+            return () if _takes_marker(value) else None
+        content = value.get("content")
+        if value.get("clear_at") or not content:
+            return None
+        if isinstance(content, str):
+            return ("content",) if _takes_marker(content) else None
+        return ("content", len(content) - 1) if _takes_marker(content[-1]) else None
+
+    def is_lasting(self, value: Any) -> bool:
+        if not isinstance(value, dict) or value.get("role") != "system":
+            return False
+        return bool(value.get("output_config")) or any(kind != "text" for kind in _types(value))
+
+    def is_function(self, tool: dict[str, Any]) -> bool:
+        return tool.get("type") in (None, "custom")
+
+    def system_items(self, fields: dict[str, bytes]) -> tuple[list[bytes], list[bytes]]:
+        system = fields.get("system", b"null")
+        if system in (b"null", b'""'):
+            return [], []
+        items = [system] if system[:1] == b'"' else rawjson.elements(system)
+        attributed = bool(items) and any(part.text.startswith(_ATTRIBUTION) for part in self.parts(items[0]))
+        return items[:attributed], items[attributed:]
+
+    def opening_length(self, history: Sequence[Segment]) -> int:
+        return 0
+
+    def lane_fields(self, prompt: Prompt) -> dict[str, bytes]:
+        fields = {"messages": raws(prompt.messages)}
+        if system := [segment.raw for segment in (*prompt.preface, *prompt.system)]:
+            plain = len(system) == 1 and system[0][:1] == b'"'
+            fields["system"] = system[0] if plain else rawjson.array(map(self.as_block, system))
+        return fields
+
+    def ask(self, model: str, instructions: str, text: str, max_tokens: int) -> bytes:
+        messages = [{"role": "user", "content": text}]
+        return dumps({"model": model, "system": instructions, "messages": messages, "max_tokens": max_tokens})
+
+    def clipped_arguments(self, path: Path, text: str) -> bytes:
+        return dumps({"clipped": text})
+
+    def without_reasoning(self, raw: bytes) -> bytes | None:
+        kinds = _types(rawjson.loads(raw))
+        if not any(kind in _THINKING for kind in kinds):
+            return raw
+        blocks = rawjson.elements(rawjson.at(raw, ("content",)))
+        kept = [block for block, kind in zip(blocks, kinds, strict=True) if kind not in _THINKING]
+        # An empty turn is refused, and a missing one could strand a system message.
+        kept = kept or [dumps({"type": "text", "text": "[prefixd: reasoning left out]"})]
+        return rawjson.replaced(raw, ("content",), rawjson.array(kept))
+
+    def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
+        budget = (prompt.value("thinking") or {}).get("budget_tokens") or 0
+        return super().side_call(prompt, max_tokens + budget)
+
+    def tool_change(self, added: Sequence[bytes], removed: Sequence[str]) -> bytes | None:
+        blocks = [
+            dumps({"type": "tool_removal", "tool": {"type": "tool_reference", "name": name}})
+            for name in removed
+        ]
+        for definition in added:
+            tool = rawjson.obj({"type": b'"tool_definition"', "definition": definition})
+            blocks.append(rawjson.obj({"type": b'"tool_addition"', "tool": tool}))
+        return rawjson.obj({"role": b'"system"', "content": rawjson.array(blocks)})
+
+    def with_tool_changes(self, prompt: Prompt) -> Prompt:
+        return _with_beta(prompt, _INLINE_TOOLS_BETA)
+
+    def with_stale_reasoning_dropped(self, prompt: Prompt) -> Prompt | None:
+        thinking = prompt.value("thinking")
+        if not isinstance(thinking, dict) or thinking.get("type") not in ("adaptive", "enabled"):
+            return None
+        binding = (thinking.get("block_binding") or {}) | {"prefix_mismatch_behavior": "drop_block"}
+        return _with_beta(
+            prompt.with_field("thinking", dumps(thinking | {"block_binding": binding})), _BINDING_BETA
+        )
+
+    def prewarm(self, prompt: Prompt) -> Prompt | None:
+        refused = (
+            (prompt.value("thinking") or {}).get("type") == "enabled"
+            or (prompt.value("output_config") or {}).get("format")
+            or (prompt.value("tool_choice") or {}).get("type") in ("any", "tool")
+        )
+        return None if refused else self.side_call(prompt, 0)
+
+    def native_compaction(self, prompt: Prompt) -> tuple[str, Prompt] | None:
+        prompt = prompt.with_field("stream", None).with_field("context_management", None)
+        return self.path, self.with_compacted_items(prompt.with_field("compaction", b'{"type":"summarize"}'))
+
+    def compacted_items(self, answer: bytes) -> list[bytes]:
+        content = rawjson.members(answer).get("content", b"[]")
+        blocks = rawjson.loads(content)
+        if len(blocks) != 1 or blocks[0].get("type") != "compaction" or not blocks[0].get("content"):
+            return []
+        return [rawjson.obj({"role": b'"assistant"', "content": content})]
+
+    def with_compacted_items(self, prompt: Prompt) -> Prompt:
+        return _with_beta(prompt, _COMPACTION_BETA)
+
+    def without_provider_compaction(self, prompt: Prompt) -> Prompt | None:
+        if prompt.value("compaction"):
+            return None
+        management = prompt.value("context_management") or {}
+        edits = management.get("edits") or []
+        kept = [edit for edit in edits if string(edit.get("type")).startswith("clear_thinking")]
+        if kept == edits:
+            return prompt
+        return prompt.with_field("context_management", dumps(management | {"edits": kept}) if kept else None)
+
+
+def _with_beta(prompt: Prompt, beta: str) -> Prompt:
+    return replace(prompt, betas=(*prompt.betas, beta))
+
+
+def _takes_marker(block: Any) -> bool:
+    if isinstance(block, str):
+        return bool(block.strip())
+    return block.get("type") in _MARKABLE and (
+        block["type"] != "text" or _takes_marker(string(block.get("text")))
+    )
+
+
+def _content(content: Any, path: Path, call_id: str | None = None) -> Iterator[Located]:
+    if isinstance(content, list):
+        for index, block in enumerate(content):
+            yield from _block(block, (*path, index), call_id)
+    elif content:
+        yield Part("text" if call_id is None else "result", string(content), call_id or ""), path
+
+
+def _block(block: Any, path: Path, call_id: str | None = None) -> Iterator[Located]:
+    match block.get("type"):
+        case "text":
+            yield from _content(string(block.get("text")), (*path, "text"), call_id)
+        case "tool_use":
+            arguments = dumps(block.get("input")).decode()
+            yield (
+                Part("call", arguments, string(block.get("id")), string(block.get("name"))),
+                (*path, "input"),
+            )
+        case "tool_result":
+            call_id = string(block.get("tool_use_id"))
+            located = list(_content(block.get("content"), (*path, "content"), call_id))
+            yield from located
+            if all(part.kind != "result" for part, _ in located):
+                yield Part("result", "", call_id), (*path, "content")
+        case "thinking" | "redacted_thinking":
+            signature = string(block.get("signature") or block.get("data"))
+            yield Part("reasoning", string(block.get("thinking")), signature), path
+        case "image":
+            origin = block.get("source") or {}
+            source = string(origin.get("data") or origin.get("url") or origin.get("file_id"))
+            yield image(source, anthropic_image_tokens(source), call_id or ""), path
+        case _:
+            yield opaque(block, call_id or ""), path

@@ -1,0 +1,162 @@
+"""OpenAI Responses requests."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from providers import rawjson
+from providers.content import Part, Role
+from providers.dialect import Dialect, Located, opaque, raws, string, unmarked
+from providers.dialects.openai_content import allowed_tools_mode, content_mark_path, locate_content
+from providers.dialects.responses.replies import REPLIES
+from providers.prompt import Prompt, Run, Segment
+from providers.rawjson import Path, dumps
+
+_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_LASTING = ("additional_tools", "configuration_update", "compaction", "compaction_trigger")
+_PER_SEND = ("id", "status", "internal_chat_message_metadata_passthrough")
+_COMPACT_KEYS = ("model", "input", "instructions", "prompt_cache_key")
+_ENCRYPTED_BYTES_PER_TOKEN = 6
+
+
+def _type(item: dict[str, Any]) -> str:
+    return string(item.get("type")) or ("message" if "role" in item else "item_reference")
+
+
+class Responses(Dialect):
+    name = "responses"
+    path = "/v1/responses"
+    replies = REPLIES
+    history_key = "input"
+    lane_keys = frozenset({"input", "instructions", "tools"})
+    system_role = "developer"
+    text_type = "input_text"
+    output_limit_keys = ("max_output_tokens",)
+    settings_keys = ("reasoning", "text", "tool_choice", "parallel_tool_calls", "service_tier")
+    stateful_keys = ("previous_response_id", "conversation")
+
+    def role(self, value: Any) -> Role:
+        if not isinstance(value, dict) or _type(value) == "message":
+            return super().role(value)
+        kind = _type(value)
+        if kind.endswith(("_output", "_response")):
+            return "tool"
+        if kind in ("compaction", "agent_message"):
+            return "user"
+        return "system" if kind in _LASTING else "assistant"
+
+    def locate(self, value: Any) -> Iterator[Located]:
+        if isinstance(value, str):
+            yield Part("text", value), ()
+            return
+        kind, call_id = _type(value), string(value.get("call_id"))
+        if kind == "message":
+            yield from locate_content(value.get("content"), ("content",))
+        elif kind in _ARGUMENTS:
+            key = _ARGUMENTS[kind]
+            yield Part("call", string(value.get(key)), call_id, string(value.get("name"))), (key,)
+        elif kind in _OUTPUTS:
+            yield from locate_content(value.get("output"), ("output",), call_id)
+        elif kind == "reasoning":
+            encrypted = string(value.get("encrypted_content"))
+            tokens = len(encrypted) // _ENCRYPTED_BYTES_PER_TOKEN
+            yield Part("reasoning", "", string(value.get("id")) or encrypted, tokens=tokens), ()
+        else:
+            item = {key: inner for key, inner in unmarked(value).items() if key not in _PER_SEND}
+            yield opaque(value if kind == "item_reference" else item, call_id), ()
+
+    def mark_path(self, value: Any) -> Path | None:
+        if not isinstance(value, dict) or value.get("role") == "assistant":
+            return None
+        key = "output" if _type(value) in _OUTPUTS else "content" if _type(value) == "message" else None
+        return content_mark_path(value.get(key), (key,)) if key else None
+
+    def is_lasting(self, value: Any) -> bool:
+        return isinstance(value, dict) and _type(value) in _LASTING
+
+    def is_remote(self, value: Any) -> bool:
+        return isinstance(value, dict) and _type(value) == "item_reference"
+
+    def history_items(self, raw: bytes) -> list[bytes]:
+        return [_user_item(raw)] if raw[:1] == b'"' else rawjson.elements(raw)
+
+    def system_items(self, fields: dict[str, bytes]) -> tuple[list[bytes], list[bytes]]:
+        instructions = fields.get("instructions", b"")
+        return [], [instructions] if instructions[:1] == b'"' and instructions != b'""' else []
+
+    def write(self, prompt: Prompt) -> bytes:
+        if self.system_items(prompt.fields)[1] and not _instructions(prompt):
+            prompt = prompt.with_field("instructions", None)
+        return super().write(prompt)
+
+    def lane_fields(self, prompt: Prompt) -> dict[str, bytes]:
+        instructions = _instructions(prompt)
+        items = raws(prompt.system[len(instructions) :], prompt.messages)
+        plain = prompt.fields.get("input", b"")
+        if plain[:1] == b'"' and items == rawjson.array([_user_item(plain)]):
+            items = plain
+        return {"input": items} | {"instructions": segment.raw for segment in instructions}
+
+    def ask(self, model: str, instructions: str, text: str, max_tokens: int) -> bytes:
+        items = [{"role": "developer", "content": instructions}, {"role": "user", "content": text}]
+        return dumps({"model": model, "input": items, "max_output_tokens": max_tokens, "store": False})
+
+    def without_reasoning(self, raw: bytes) -> bytes | None:
+        """An item that keeps its id is refused once the reasoning before it is gone."""
+        kind = _type(rawjson.loads(raw))
+        if kind == "reasoning":
+            return None
+        return rawjson.replaced(raw, ("id",), None) if kind == "message" or kind in _ARGUMENTS else raw
+
+    def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
+        return super().side_call(prompt, max_tokens).with_field("store", b"false")
+
+    def with_allowed_tools(self, prompt: Prompt, names: Sequence[str]) -> Prompt | None:
+        mode = allowed_tools_mode(prompt, names)
+        if not mode:
+            return None if mode is None else prompt
+        tools = [{"type": "function", "name": name} for name in names]
+        return prompt.with_field(
+            "tool_choice", dumps({"type": "allowed_tools", "mode": mode, "tools": tools})
+        )
+
+    def tool_change(self, added: Sequence[bytes], removed: Sequence[str]) -> bytes | None:
+        if removed:
+            return None
+        return rawjson.obj(
+            {"type": b'"additional_tools"', "role": b'"developer"', "tools": rawjson.array(added)}
+        )
+
+    def instructions_as_message(self, raw: bytes) -> bytes | None:
+        return rawjson.obj({"role": b'"developer"', "content": raw}) if raw[:1] == b'"' else None
+
+    def prewarm(self, prompt: Prompt) -> Prompt | None:
+        return self.with_cache_options(self.side_call(prompt, 16), prewarm=True)
+
+    def native_compaction(self, prompt: Prompt) -> tuple[str, Prompt] | None:
+        fields = {key: raw for key, raw in prompt.fields.items() if key in _COMPACT_KEYS}
+        return f"{self.path}/compact", Prompt(self, fields, Run([]), prompt.system, prompt.messages)
+
+    def compacted_items(self, answer: bytes) -> list[bytes]:
+        items = rawjson.elements(rawjson.members(answer).get("output", b"[]"))
+        values = [rawjson.loads(item) for item in items]
+        if not any(_type(value) == "compaction" for value in values):
+            return []
+        # The instructions are sent afresh with every request.
+        first = next(index for index, value in enumerate(values) if self.role(value) != "system")
+        return items[first:]
+
+    def without_provider_compaction(self, prompt: Prompt) -> Prompt | None:
+        if any(item.lasting and b'"compaction_trigger"' in item.raw for item in prompt.messages[-1:]):
+            return None
+        if prompt.value("truncation") == "auto":
+            prompt = prompt.with_field("truncation", None)
+        return prompt.with_field("context_management", None) if prompt.value("context_management") else prompt
+
+
+def _user_item(text: bytes) -> bytes:
+    return rawjson.obj({"role": b'"user"', "content": text})
+
+
+def _instructions(prompt: Prompt) -> list[Segment]:
+    return [segment for segment in prompt.system[:1] if segment.raw[:1] == b'"']

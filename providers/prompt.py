@@ -1,0 +1,181 @@
+"""A request as a sequence of segments, in the order in which a provider caches it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from msgspec import Struct
+
+from providers import rawjson
+from providers.content import Message, Role
+from providers.hashing import DIGEST_BYTES, digest, digest_bytes
+
+if TYPE_CHECKING:
+    from providers.dialect import Dialect
+
+Lane = Literal["stable", "tools", "messages", "records"]
+
+_TOKENS, _SIZE, _DIGEST = attrgetter("tokens"), attrgetter("size"), attrgetter("digest")
+
+
+class Segment(Struct, frozen=True, gc=False, kw_only=True):
+    """One tool, one piece of the instructions, or one message."""
+
+    raw: bytes
+    key: bytes  # a digest of `raw`
+    digest: bytes  # blind to what clients change without meaning: markers, nulls, string or block
+    size: int
+    tokens: int
+    role: Role = "system"
+    calls: tuple[str, ...] = ()
+    results: tuple[str, ...] = ()
+    reasoning: bool = False
+    marks: tuple[str, ...] = ()  # the lifetime that each cache marker names, "" for the default
+    markable: bool = False
+    positions: int = 1  # how much of the provider's look-back it uses up
+    lasting: bool = False  # it sets tools, options or opaque state, so no digest can stand for it
+    remote: bool = False  # it points at content that only the provider holds
+    ours: bool = False  # prefixd inserted it
+    name: str = ""  # of a tool
+    meaning: bytes = b""  # of a tool: a digest that is blind to key order too
+    function: bool = False  # a tool that the client runs, described by a schema
+    deferred: bool = False  # a tool that stays out of the prefix until it is found
+
+
+class Run(Sequence[Segment]):
+    """Segments in order. Totals are worked out once, because a history can hold thousands."""
+
+    def __init__(self, segments: list[Segment]) -> None:
+        self.segments = segments
+
+    @overload
+    def __getitem__(self, index: int) -> Segment: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Segment]: ...
+    def __getitem__(self, index: int | slice) -> Segment | list[Segment]:
+        return self.segments[index]
+
+    def __len__(self) -> int:
+        return len(self.segments)
+
+    def __iter__(self) -> Iterator[Segment]:
+        return iter(self.segments)
+
+    @cached_property
+    def tokens(self) -> int:
+        return sum(map(_TOKENS, self.segments))
+
+    @cached_property
+    def size(self) -> int:
+        return sum(map(_SIZE, self.segments))
+
+    @cached_property
+    def trace(self) -> bytes:
+        """Every segment's digest, end to end."""
+        return b"".join(map(_DIGEST, self.segments))
+
+    @cached_property
+    def marked(self) -> list[int]:
+        return [index for index, segment in enumerate(self.segments) if segment.marks]
+
+    @cached_property
+    def newest_exchange(self) -> int:
+        """Where the last reply begins, or 0 when the model has not spoken yet."""
+        return next(self.exchanges(), 0)
+
+    def exchanges(self) -> Iterator[int]:
+        """Where each reply begins, newest first. Earlier requests ended at these places."""
+        segments = self.segments
+        for index in range(len(segments) - 1, 0, -1):
+            if segments[index].role == "assistant" and segments[index - 1].role != "assistant":
+                yield index
+
+    def digest(self, count: int | None = None) -> bytes:
+        """Names the first `count` segments, by default all."""
+        return digest_bytes(self.trace if count is None else self.trace[: count * DIGEST_BYTES])
+
+    def tokens_before(self, index: int) -> int:
+        return self.tokens - sum(map(_TOKENS, self.segments[index:]))
+
+    def size_before(self, index: int) -> int:
+        return self.size - sum(map(_SIZE, self.segments[index:]))
+
+
+@dataclass(frozen=True)
+class Prompt:
+    dialect: Dialect
+    fields: dict[str, bytes]  # every top-level member in the client's order; the lanes overrule theirs
+    tools: Run
+    system: Run
+    messages: Run
+    preface: tuple[Segment, ...] = ()  # sent first and untouched, but no part of the prompt
+    betas: tuple[str, ...] = ()  # features that our edits need the provider to switch on
+
+    def value(self, key: str) -> Any:
+        raw = self.fields.get(key)
+        return None if raw is None else rawjson.loads(raw)
+
+    def with_field(self, key: str, raw: bytes | None) -> Prompt:
+        fields = {**self.fields, key: raw or b""}
+        if raw is None:
+            del fields[key]
+        return Prompt(self.dialect, fields, self.tools, self.system, self.messages, self.preface, self.betas)
+
+    @cached_property
+    def prefix_tools(self) -> Run:
+        kept = [tool for tool in self.tools if not tool.deferred]
+        return self.tools if len(kept) == len(self.tools) else Run(kept)
+
+    @cached_property
+    def fixed_digest(self) -> bytes:
+        return digest(self.prefix_tools.trace, self.system.trace)
+
+    @property
+    def fixed_tokens(self) -> int:
+        return self.prefix_tools.tokens + self.system.tokens
+
+    @property
+    def tokens(self) -> int:
+        return self.fixed_tokens + self.messages.tokens
+
+    @property
+    def size(self) -> int:
+        lanes = self.tools.size + self.system.size + self.messages.size + len(self.messages)
+        return lanes + sum(len(raw) for key, raw in self.fields.items() if key not in self.dialect.lane_keys)
+
+    @property
+    def marks(self) -> list[str]:
+        """The lifetime of every cache marker, in prompt order."""
+        runs = (self.tools, self.system, self.messages)
+        marks = [ttl for run in runs for index in run.marked for ttl in run[index].marks]
+        return marks + self.dialect.request_marks(self)
+
+
+class History(Sequence[Message]):
+    """A run read as messages. Each is parsed when first asked for."""
+
+    def __init__(self, dialect: Dialect, run: Run, scale: float = 1.0) -> None:
+        self._dialect, self._run, self._scale = dialect, run, scale
+        self._parsed: dict[int, Message] = {}
+
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Message]: ...
+    def __getitem__(self, index: int | slice) -> Message | list[Message]:
+        if isinstance(index, slice):
+            return [self[inner] for inner in range(*index.indices(len(self)))]
+        if index not in self._parsed:
+            segment = self._run[index]
+            tokens = round(segment.tokens * self._scale)
+            self._parsed[index] = Message(
+                segment.role, self._dialect.parts(segment.raw), tokens, segment.size
+            )
+        return self._parsed[index]
+
+    def __len__(self) -> int:
+        return len(self._run)

@@ -1,0 +1,119 @@
+"""Take JSON apart and put it together as bytes, so that what is not edited keeps its spelling."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+Path = tuple[str | int, ...]
+
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+# msgspec refuses lone surrogates, which real clients send. While it splits, each `\ud` hides as this.
+_HIDDEN = b"\\u0000prefixd-6c1f0b9e7d24a853-"
+
+
+class InvalidJson(ValueError):
+    pass
+
+
+class WrongShape(ValueError):
+    """Valid JSON, but not of the expected type."""
+
+
+def members(raw: bytes) -> dict[str, bytes]:
+    try:
+        return {key: bytes(value) for key, value in _split(_OBJECT, raw).items()}
+    except InvalidJson:
+        hidden = _split(_OBJECT, _hide(raw))
+        return {loads(_reveal(dumps(key))): _reveal(bytes(value)) for key, value in hidden.items()}
+
+
+def elements(raw: bytes) -> list[bytes]:
+    try:
+        return list(map(bytes, _split(_ARRAY, raw)))
+    except InvalidJson:
+        return [_reveal(bytes(value)) for value in _split(_ARRAY, _hide(raw))]
+
+
+def obj(fields: Mapping[str, bytes]) -> bytes:
+    pieces = [b"{"]
+    for key, value in fields.items():
+        pieces += (dumps(key), b":", value, b",")
+    pieces[-1] = b"}" if fields else b"{}"
+    return b"".join(pieces)
+
+
+def array(items: Iterable[bytes]) -> bytes:
+    pieces = list(items) or [b""]
+    pieces[0] = b"[" + pieces[0]  # bracketing the ends spares a copy of the whole
+    pieces[-1] += b"]"
+    return b",".join(pieces)
+
+
+def at(raw: bytes, path: Path) -> bytes:
+    for step in path:
+        raw = elements(raw)[step] if isinstance(step, int) else members(raw)[step]
+    return raw
+
+
+def replaced(raw: bytes, path: Path, value: bytes | None) -> bytes:
+    """Set what `path` leads to, or with None remove it. Its last key may be new."""
+    if not path:
+        return value or b"null"
+    step, rest = path[0], path[1:]
+    children: Any = elements(raw) if isinstance(step, int) else members(raw)
+    if rest:
+        children[step] = replaced(children[step], rest, value)
+    elif value is not None:
+        children[step] = value
+    elif isinstance(step, int) or step in children:
+        del children[step]
+    return array(children) if isinstance(step, int) else obj(children)
+
+
+def loads(raw: bytes) -> Any:
+    try:
+        return msgspec.json.decode(raw)
+    except ValueError:  # lone surrogates, or numbers past a float's range
+        try:
+            return json.loads(raw)
+        except ValueError as error:
+            raise InvalidJson(str(error)) from None
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
+    try:
+        return msgspec.json.encode(value, order="sorted" if sort_keys else None)
+    except UnicodeEncodeError:
+        return json.dumps(value, separators=(",", ":"), sort_keys=sort_keys).encode()
+
+
+def deeper_than(value: Any, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [
+            inner for item in containers for inner in (item.values() if isinstance(item, dict) else item)
+        ]
+    return True
+
+
+def _split(decoder: msgspec.json.Decoder[Any], raw: bytes) -> Any:
+    try:
+        return decoder.decode(raw)
+    except msgspec.ValidationError as error:
+        raise WrongShape(str(error)) from None
+    except ValueError as error:
+        raise InvalidJson(str(error)) from None
+
+
+def _hide(raw: bytes) -> bytes:
+    return raw.replace(b"\\ud", _HIDDEN + b"d").replace(b"\\uD", _HIDDEN + b"D")
+
+
+def _reveal(raw: bytes) -> bytes:
+    return raw.replace(_HIDDEN, b"\\u")

@@ -1,0 +1,123 @@
+"""Turn raw JSON into segments. Bytes that were seen before are not parsed or counted again."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from msgspec.structs import replace
+
+from providers import rawjson
+from providers.content import Part
+from providers.dialect import Dialect, markers, unmarked
+from providers.hashing import digest, digest_bytes
+from providers.lru import Lru
+from providers.prompt import Segment
+from providers.tokens import TokenCounter
+
+FRAMING_TOKENS = 4  # what a provider wraps around each message or tool
+_SEGMENT_BYTES = 300
+
+
+class OverLimit(ValueError):
+    """The request is past a stated limit."""
+
+
+class Segmenter:
+    def __init__(self, counter: TokenCounter, max_bytes: int, max_nesting: int) -> None:
+        self._counter, self._max_nesting = counter, max_nesting
+        self._known: Lru[Hashable, Segment] = Lru(max_bytes // 2)  # without their text
+        self._made: Lru[Hashable, Segment] = Lru(max_bytes // 2)
+
+    def message(self, dialect: Dialect, raw: bytes, share: float = 1.0) -> Segment:
+        """A message or a piece of the instructions. `share` is how much of its text to tokenise."""
+        key = digest_bytes(raw)
+        known = self._known.get((dialect.name, key))
+        if known is None:
+            known = self._known.put(
+                (dialect.name, key), self._message(dialect, raw, key, share), _SEGMENT_BYTES
+            )
+        return replace(known, raw=raw)
+
+    def tool(self, dialect: Dialect, raw: bytes) -> Segment:
+        key = digest_bytes(raw)
+        known = self._known.get((dialect.name, key, "tool"))
+        if known is None:
+            known = self._known.put(
+                (dialect.name, key, "tool"), self._tool(dialect, raw, key), _SEGMENT_BYTES
+            )
+        return replace(known, raw=raw)
+
+    def made(
+        self, dialect: Dialect, recipe: Hashable, make: Callable[[], bytes], ours: bool = False
+    ) -> Segment:
+        """An edited or inserted message. Every turn repeats it, so it is built once for its `recipe`."""
+        segment = self._made.get((dialect.name, recipe))
+        if segment is None:
+            segment = replace(self.message(dialect, make()), ours=ours)
+            self._made.put((dialect.name, recipe), segment, 2 * segment.size + _SEGMENT_BYTES)
+        return segment
+
+    def parse(self, raw: bytes) -> Any:
+        value = rawjson.loads(raw)
+        limit = self._max_nesting
+        if raw.count(b"[") + raw.count(b"{") > limit and rawjson.deeper_than(value, limit):
+            raise RecursionError
+        return value
+
+    def clear(self) -> None:
+        self._made.clear()
+
+    def _message(self, dialect: Dialect, raw: bytes, key: bytes, share: float) -> Segment:
+        value = self.parse(raw)
+        role = dialect.role(value)
+        parts = [part for part, _ in dialect.locate(value)]
+        kinds = [part.kind for part in parts]
+        tokens = sum(part.tokens or self._counter.count(part.name + part.text, share) for part in parts)
+        return Segment(
+            raw=b"",
+            key=key,
+            digest=digest(role, *(field for part in parts for field in _identity(part))),
+            size=len(raw),
+            tokens=tokens + FRAMING_TOKENS,
+            role=role,
+            calls=tuple(part.ref for part in parts if part.kind == "call"),
+            results=tuple(dict.fromkeys(part.ref for part in parts if part.kind == "result")),
+            reasoning=any(part.kind == "reasoning" and part.ref for part in parts),
+            marks=tuple(ttl for _, ttl in markers(value)),
+            markable=dialect.mark_path(value) is not None,
+            positions=sum(kind not in ("call", "result") for kind in kinds)
+            + ("call" in kinds or "result" in kinds),
+            lasting=dialect.is_lasting(value),
+            remote=dialect.is_remote(value),
+        )
+
+    def _tool(self, dialect: Dialect, raw: bytes, key: bytes) -> Segment:
+        value = self.parse(raw)
+        text = rawjson.dumps(unmarked(value))
+        deferred = bool(value.get("defer_loading"))
+        return Segment(
+            raw=b"",
+            key=key,
+            digest=digest_bytes(text),
+            size=len(raw),
+            tokens=self._counter.count(text.decode()) + FRAMING_TOKENS,
+            marks=tuple(ttl for _, ttl in markers(value)),
+            markable=dialect.tools_take_markers and not deferred,
+            name=dialect.tool_name(value),
+            meaning=digest_bytes(rawjson.dumps(unmarked(value), sort_keys=True)),
+            function=dialect.is_function(value),
+            deferred=deferred,
+        )
+
+
+def _identity(part: Part) -> tuple[str | bytes, ...]:
+    if part.kind == "reasoning":
+        return (part.kind, part.ref) if part.ref else ()
+    return part.kind, part.ref, part.name, _canonical(part.text) if part.kind == "call" else part.text
+
+
+def _canonical(arguments: str) -> str | bytes:
+    """Many clients parse a call's arguments and serialise them again in their own way."""
+    try:
+        return rawjson.dumps(rawjson.loads(arguments.encode("utf-8", "surrogatepass")), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments
