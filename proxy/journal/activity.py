@@ -52,7 +52,8 @@ class Activities:
             report.identity,
             report.own,
         )
-        activity = self._live[key] = self._live.pop(key, None) or _opened_by(report)
+        activity = self._live[key] = self._live.get(key) or _opened_by(report)
+        self._live.move_to_end(key)
         if len(self._live) > self._capacity:
             self._live.popitem(last=False)
         activity.plan, activity.time = report.plan, report.time

@@ -1,0 +1,237 @@
+"""The journal on real stores, read back through its routes."""
+
+import time
+from itertools import count
+
+import httpx2
+import pytest
+from fastapi import FastAPI
+
+from providers.usage import Usage
+from proxy.access import Access
+from proxy.journal import Journal
+from proxy.report import Change, Report
+from proxy.settings import Settings
+from proxy.store import open_store
+from proxy.store.write_behind import WriteBehind
+
+PLANS = count()
+
+
+class Replica:
+    def __init__(self, url, **settings):
+        self.settings = Settings(store=url, **settings)
+        self.now = time.time()
+        self.store = open_store(self.settings)
+        self.writer = WriteBehind(self.store)
+        self.journal = Journal(self.settings, self.store, self.writer, lambda: self.now)
+        app = FastAPI()
+        app.state.access = Access(self.settings)
+        app.include_router(self.journal.router())
+        self.http = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost")
+
+    def record(self, **fields):
+        self.now += 0.001
+        standard = {"plan": f"plan-{next(PLANS)}", "time": self.now, "tenant": "acme", "conversation": "c1"}
+        standard |= {"model": "m", "status": 200, "usage": Usage(plain=200, cache_read=800)}
+        report = Report(**standard | {"cost": 0.25, "direct_cost": 1.0} | fields)
+        self.journal.record(report)
+        return report.plan
+
+    async def get(self, path, expect=200, key="", **query):
+        await self.journal.flush()
+        response = await self.http.get(path, params=query, headers={"x-prefixd-key": key})
+        assert response.status_code == expect, response.text
+        return response.json()
+
+    async def stored(self, prefix=""):
+        await self.journal.flush()
+        names = [key async for key in self.store.scan(prefix)]
+        return dict(zip(names, await self.store.read(names), strict=True))
+
+
+@pytest.fixture
+async def start(store_url):
+    started = []
+
+    def start(**settings):
+        started.append(Replica(store_url, **settings))
+        return started[-1]
+
+    yield start
+    for replica in started:
+        await replica.journal.close()
+        await replica.writer.close()
+        await replica.store.close()
+
+
+async def test_savings_are_against_going_direct_and_net_of_our_own_calls(start):
+    replica = start()
+    replica.record()
+    replica.record(own=True, purpose="compaction", cost=1.0, direct_cost=5.0, usage=Usage(plain=9000))
+
+    savings = await replica.get("/savings")
+
+    assert savings["totals"]["estimated_savings"] == -0.25
+    assert savings["totals"]["own_cost"] == 1.0
+    assert savings["totals"]["hit_rate"] == 0.8
+    assert [(row["purpose"], row["cost"]) for row in savings["models"]] == [
+        ("compaction", 1),
+        ("general", 0.25),
+    ]
+
+
+async def test_an_unpriced_model_shows_tokens_and_no_money(start):
+    replica = start()
+    replica.record(cost=None, direct_cost=None, reset="tools_changed")
+
+    totals = (await replica.get("/savings"))["totals"]
+
+    assert (totals["hit_rate"], totals["cost"], totals["estimated_savings"]) == (0.8, None, None)
+    assert (await replica.get("/misses"))["causes"][0]["estimated_cost"] is None
+
+
+@pytest.mark.parametrize(("hours", "calls"), [(1, 1), (6, 2), (8, 2), (24, 3), (168, 4), (2160, 4)])
+async def test_a_period_holds_its_own_calls_and_no_older_ones(start, hours, calls):
+    replica = start()
+    for hours_ago in (100, 20, 3, 0):
+        replica.record(time=replica.now - hours_ago * 3600)
+
+    savings = await replica.get("/savings", hours=hours)
+
+    assert [point["calls"] for point in savings["series"] if point["calls"]] == [1] * calls
+    assert savings["totals"]["calls"] == calls
+
+
+async def test_replicas_add_up(start):
+    first, second = start(), start()
+    plans = []
+    for turn, replica in enumerate([first, second, first, second, second]):
+        plans.append(replica.record(time=first.now - 100 + turn))
+        await replica.journal.flush()
+
+    [listed] = (await first.get("/conversations"))["conversations"]
+    turns = (await first.get("/conversations/c1"))["turns"]
+
+    assert (listed["calls"], listed["estimated_savings"], listed["plan"]) == (5, 3.75, plans[-1])
+    assert [turn["plan"] for turn in turns] == plans
+    assert (await first.get("/savings"))["totals"]["estimated_savings"] == 3.75
+
+
+async def test_causes_rank_by_money_and_leave_out_failed_calls(start):
+    replica = start()
+    for _ in range(3):
+        replica.record(reset="ttl_expired", miss_cost=0.01)
+    replica.record(reset="stable_changed", miss_cost=0.2)
+    replica.record(received_reset="stable_changed")
+    replica.record(reset="model_changed", status=429)
+
+    causes = (await replica.get("/misses"))["causes"]
+
+    assert [(c["reason"], c["misses"], c["prevented"], c["estimated_cost"]) for c in causes] == [
+        ("stable_changed", 1, 1, 0.2),
+        ("ttl_expired", 3, 0, 0.03),
+    ]
+
+
+async def test_usage_is_kept_by_upstream_model_purpose_and_identity(start):
+    replica = start()
+    replica.record(identity="ann")
+    ann = replica.record(identity="ann", conversation="c2")
+    bob = replica.record(identity="bob")
+    title = replica.record(identity="bob", purpose="classification")
+
+    rows = (await replica.get("/usage"))["usage"]
+
+    assert [(row["plan"], row["cache_read"]) for row in rows] == [(title, 800), (bob, 800), (ann, 1600)]
+
+
+async def test_the_audit_trail_lists_every_change_with_its_checkpoint(start):
+    replica = start()
+    replica.record(changes=[Change("records", "a record changed", 900, 950)])
+    replica.record()
+    plan = replica.record(changes=[Change("compaction", "tokens", 9000, 3000, "cp1")])
+
+    changes = (await replica.get("/conversations/c1/audit"))["changes"]
+
+    assert [(c["kind"], c["tokens_before"], c["tokens_after"]) for c in changes] == [
+        ("records", 900, 950),
+        ("compaction", 9000, 3000),
+    ]
+    assert (changes[1]["plan"], changes[1]["checkpoint"], changes[1]["reason"]) == (plan, "cp1", "tokens")
+
+
+async def test_a_plan_is_found_without_a_conversation_and_beside_our_own_call(start):
+    replica = start()
+    lone = replica.record(conversation="")
+    shared = replica.record(own=True)
+    replica.record(plan=shared)
+
+    assert (await replica.get(f"/plans/{lone}"))["plan"] == lone
+    assert (await replica.get(f"/plans/{shared}"))["own"] is False
+    await replica.get("/plans/unknown", 404)
+
+
+async def test_a_proxy_key_reads_only_its_own_tenant(start):
+    replica = start(proxy_keys=["acme:acme-key"], read_token="reader")
+    replica.record()
+    theirs = replica.record(tenant="rival", conversation="c2")
+
+    assert (await replica.get("/savings", key="acme-key"))["totals"]["calls"] == 1
+    assert (await replica.get("/savings", key="reader"))["totals"]["calls"] == 2
+    assert len((await replica.get("/conversations", key="acme-key"))["conversations"]) == 1
+    for path in (f"/plans/{theirs}", "/conversations/c2", "/conversations/c2/audit"):
+        await replica.get(path, key="reader")
+        await replica.get(path, 404, key="acme-key")
+        await replica.get(path, 403, key="acme-key", tenant="rival")
+        await replica.get(path, 401)
+
+
+async def test_erasing_a_conversation_leaves_no_trace_of_it(start):
+    replica = start()
+    replica.record(conversation="doomed", diff="+a secret", time=replica.now - 86_400)
+    replica.record(conversation="doomed", diff="+a secret")
+    kept = replica.record()
+
+    await replica.journal.erase_conversation("acme", "doomed")
+
+    everything = repr(await replica.stored())
+    assert "secret" not in everything
+    assert "doomed" not in everything
+    await replica.get(f"/plans/{kept}")
+
+
+async def test_the_store_is_bounded_however_many_conversations_and_models_pass(start):
+    replica = start(journal_turns=2, journal_conversations=10)
+    for number in range(600):
+        newest = replica.record(conversation=f"c{number}", model=f"model-{number}", time=replica.now // 1)
+
+    stored = await replica.stored("t:acme:")
+    savings = await replica.get("/savings")
+
+    assert sum(len(fields) for key, fields in stored.items() if ":sums:" not in key) <= 2 * 64 * 2 + 10
+    assert (len(savings["models"]), savings["totals"]["calls"]) == (101, 600)
+    await replica.get(f"/plans/{newest}")
+
+
+async def test_old_calls_are_forgotten(start):
+    replica = start(journal_days=2)
+    plan = replica.record()
+    await replica.get(f"/plans/{plan}")
+
+    replica.now += 2 * 86_400 + 1
+
+    await replica.get(f"/plans/{plan}", 404)
+    assert (await replica.get("/conversations"))["conversations"] == []
+
+
+async def test_a_clients_text_is_bounded_and_survives_any_character(start):
+    replica = start()
+    plan = replica.record(model="\ud835\0\u2028 " + "m" * 100_000, diff="+\ud835" * 100_000)
+
+    found = await replica.get(f"/plans/{plan}")
+
+    assert found["model"].startswith("\\ud835\0\u2028 mmm")
+    assert len(found["model"]) < 200
+    assert len(found["diff"]) < 20_000
+    assert (await replica.get("/savings"))["models"][0]["model"] == found["model"]
