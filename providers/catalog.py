@@ -60,7 +60,9 @@ class Catalog:
         rules = [rule for rule in (*_BUILT_IN, *self._overrides) if rule.covers(kind, base, dialect)] + own
         fields = {key: value for rule in rules for key, value in rule.fields.items()}
         profile = Profile(**fields)
-        listing = find_listing(kind, base, profile, datetime.fromtimestamp(self._clock(), UTC).date())
+        today = datetime.fromtimestamp(self._clock(), UTC).date()
+        # A listed model without a price for reads has no discount, unless a rule knows of one.
+        listing = find_listing(kind, base, replace(profile, read=fields.get("read", 1.0)), today)
         if listing is None:
             return profile
         return replace(

@@ -36,13 +36,15 @@ _LIMIT = _any_of(
 _COUNTED = (
     _any_of(r"N (?:tokens )?(?:in (?:the|your) (?:messages|prompt)|of text input|from the input messages)"),
     _any_of(
-        r"(?:resulted in|too long:|context limit:|(?:prompt|request) (?:contains|has)(?: at least)?) N(?! char)",
+        r"(?:resulted in|too long:|context limit:) N",
+        r"(?:prompt|request) (?:contains|has)(?: at least)? N (?:input )?tokens",
         r"(?:token count|input length|input|request) \(N",
         r"prompt \(length N",
     ),
 )
 _REFUSALS: tuple[tuple[FailureKind, re.Pattern[str]], ...] = (
     ("stale_reasoning", _any_of(r"invalid `?signature`? in `?thinking|bound to a different conversation")),
+    ("stale_reasoning", _any_of(r"invalid_encrypted_content")),
     (
         "late_system",
         _any_of(r"system message must be at the beginning", r"unexpected role .?system.? after role"),

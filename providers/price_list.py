@@ -39,7 +39,7 @@ def warm_up() -> None:
 
 
 def find_listing(kind: str, model: str, profile: Profile, today: date) -> Listing | None:
-    """The profile's lifetimes price the cache writes that the list leaves out."""
+    """The profile's multiples price the cache reads and writes that the list leaves out."""
     if kind not in _SELLERS:
         return None
     sellers = _sellers()
@@ -80,7 +80,8 @@ def _rates(listed: list[Any], above: int, profile: Profile) -> Rates:
     plain = plain or 0.0
     write = write or plain * (profile.lifetime.write if profile.lifetime else 1.0)
     write_long = write_long or (plain * profile.long_lifetime.write if profile.long_lifetime else write)
-    return Rates(plain, plain if read is None else read, write, write_long, output or 0.0, above)
+    read = plain * profile.read if read is None else read
+    return Rates(plain, read, write, write_long, output or 0.0, above)
 
 
 def _dollars(rate: Any, above: int) -> float | None:

@@ -53,7 +53,8 @@ class Reading(ABC):
     def generated(self, size: int) -> None:
         if size:
             self._reply.output_bytes += size
-            self.start()
+            if not self.content_started:
+                self.start()
 
     def add_output(self, output: object) -> None:
         if isinstance(output, str):
@@ -106,25 +107,25 @@ class StreamReader:
 
     def feed(self, chunk: bytes) -> bytes:
         """What to forward. Only while hiding usage does an unfinished event wait for its end."""
-        events = self._framer.feed(chunk)
-        if self._hide_usage:
-            return b"".join(filter(self._read, events))
-        for event in events:
-            self._read(event)
-        return chunk
+        reading = self._reading
+        shown = []
+        for event in self._framer.feed(chunk):
+            size = None if reading.wants_text else reading.skim(event)
+            if size is not None:
+                reading.generated(size)
+            elif not self._parse(event):
+                continue
+            shown.append(event)
+        return b"".join(shown) if self._hide_usage else chunk
 
     def close(self) -> bytes:
         rest = self._framer.close()
-        shown = self._read(rest, whole=False)
+        shown = self._parse(rest, whole=False)
         return rest if shown and self._hide_usage else b""
 
-    def _read(self, event: bytes, whole: bool = True) -> bool:
+    def _parse(self, event: bytes, whole: bool = True) -> bool:
         """Whether a client that asked for no usage would have got this event."""
         reading = self._reading
-        size = None if reading.wants_text else reading.skim(event)
-        if size is not None:
-            reading.generated(size)
-            return True
         name, data = fields(event)
         if not data:
             return True

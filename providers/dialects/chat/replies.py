@@ -7,13 +7,13 @@ from providers.loose_json import Object, as_count, as_object, as_objects
 from providers.replies import JSON_STRING, Reading, ReplyFormat, inclusive_usage
 from providers.usage import Usage
 
+# A delta that holds one piece of text, reasoning or arguments, and nothing else that we read.
 _find_plain_delta = re.compile(
     rb'"delta": ?\{(?:"role": ?"assistant", ?)?(?:"content": ?null, ?)?'
     rb'(?:"(?:content|reasoning_content|reasoning)"'
-    rb'|"tool_calls": ?\[\{"index": ?\d+, ?"function": ?\{"arguments"): ?'
+    rb'|("tool_calls"): ?\[\{"index": ?\d+, ?"function": ?\{"arguments"): ?'
     + JSON_STRING
-    + rb'(?:\}\}\]|, ?"reasoning_content": ?null)?\}'
-    rb'(?:, ?"logprobs": ?null)?(?:, ?"finish_reason": ?null)?\}\]'
+    + rb'(?(1)\}\}\])(?:, ?"\w+": ?(?:null|"assistant"))*+\}'
 ).search
 
 
@@ -26,7 +26,7 @@ class ChatReading(Reading):
         usage = event.rfind(b'"usage"')
         if usage >= 0 and not event.startswith((b":null", b": null"), usage + 7):
             return None
-        return len(found[1])
+        return len(found[2]) or None
 
     def body(self, body: Object) -> None:
         self._take(body, "message")
