@@ -1,4 +1,4 @@
-"""Damaged replies never crash a reader. PREFIXD_FUZZ_EXAMPLES sets the number of cases per test."""
+"""Damaged replies never crash a reader. PREFIXD_TEST_FUZZ_EXAMPLES sets the number of cases per test."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from providers.images import anthropic_image_tokens, openai_image_tokens
 from tests.providers.reply_samples import SAMPLES, data, read_stream
 
 fuzz = settings(
-    max_examples=int(os.environ.get("PREFIXD_FUZZ_EXAMPLES", "100")),
+    max_examples=int(os.environ.get("PREFIXD_TEST_FUZZ_EXAMPLES", "100")),
     derandomize=True,
     database=None,
     deadline=None,
