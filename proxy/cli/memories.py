@@ -1,0 +1,139 @@
+"""`prefixd memories`: create, read, search, merge, delete, export and import, straight in the store."""
+
+import argparse
+import json
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from planners.memory.model import GLOBAL, Fact, Kind, Status
+from proxy.cli.options import add_settings, settings_from
+
+if TYPE_CHECKING:
+    from proxy.memory.library import Library
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    summary = "Manage durable memories."
+    verbs = commands.add_parser("memories", help=summary, description=summary).add_subparsers(
+        title="verbs", metavar="VERB", required=True
+    )
+
+    def verb(action: Any, summary: str, *positionals: str) -> argparse.ArgumentParser:
+        parser = verbs.add_parser(action.__name__.strip("_"), help=summary, description=summary)
+        for name in positionals:
+            parser.add_argument(name)
+        parser.add_argument("--tenant", dest="setting:tenant", metavar="TENANT", help="Whose memories.")
+        add_settings(parser)
+        parser.set_defaults(run=run, action=action)
+        return parser
+
+    add = verb(_add, "Create a memory, and print its id.", "title", "body")
+    add.add_argument("--project", help="Without it, the memory is global to the tenant.")
+    add.add_argument("--type", choices=get_args(Kind), default="project")
+    add.add_argument("--tag", action="append", default=[])
+    add.add_argument("--supersedes", action="append", metavar="ID", help="A memory that this one replaces.")
+    listing = verb(_list, "List memories, newest first.")
+    listing.add_argument("--status", choices=get_args(Status))
+    for parser in (listing, verb(_search, "Search the active memories.", "query")):
+        parser.add_argument("--project")
+        parser.add_argument("--limit", type=_positive, default=50, metavar="N")
+        parser.add_argument("--json", action="store_true", help="Print whole memories.")
+    verb(_show, "Print a memory as JSON.", "id")
+    verb(_merge, "Append a section to a memory.", "id", "text")
+    verb(_delete, "Delete a memory for good.", "id")
+    verb(_export, "Print a tenant's memories as JSON.").add_argument("--project")
+    verb(_import, "Add the memories of an export; `-` is standard input.", "file")
+
+
+async def run(args: argparse.Namespace) -> int:
+    from proxy.memory.library import Library, NotFound
+    from proxy.store import open_store
+    from proxy.store.base import Conflict, StoreError
+
+    settings = settings_from(args)
+    store = open_store(settings)
+    try:
+        if not settings.tenant and args.action not in (_list, _search):
+            raise ValueError("Name the tenant with --tenant.")
+        await args.action(Library(store), settings.tenant, args)
+    except (NotFound, Conflict, ValueError, StoreError, OSError) as error:
+        print(f"prefixd: {error}", file=sys.stderr)
+        return 1
+    finally:
+        await store.close()
+    return 0
+
+
+async def _add(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+    fact = Fact(title=args.title, body=args.body, type=args.type, tags=tuple(args.tag))
+    if args.supersedes:
+        entry = await library.replace(tenant, args.supersedes, fact, project=args.project, source="cli")
+    else:
+        entry = await library.create(tenant, fact, project=args.project or GLOBAL, source="cli")
+    print(entry.id)
+
+
+async def _list(library: "Library", tenant: str | None, args: argparse.Namespace) -> None:
+    from proxy.memory.browsing import newest
+
+    _print_all(await newest(library, tenant, args.project, args.status, None, args.limit), args.json)
+
+
+async def _search(library: "Library", tenant: str | None, args: argparse.Namespace) -> None:
+    from proxy.memory.browsing import search
+
+    _print_all(await search(library, tenant, args.query, args.project, args.limit), args.json)
+
+
+async def _show(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+    from proxy.memory.browsing import view
+
+    _print_json(view(tenant, await library.get(tenant, args.id)))
+
+
+async def _merge(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+    entry = await library.merge(tenant, args.id, args.text)
+    print(f"{entry.id} is at revision {entry.revision}.")
+
+
+async def _delete(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+    await library.delete(tenant, args.id)
+    print(f"Deleted {args.id}.")
+
+
+async def _export(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+    from proxy.memory.transfer import export
+
+    _print_json(await export(library, tenant, args.project))
+
+
+async def _import(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+    from proxy.memory import transfer
+
+    with sys.stdin.buffer if args.file == "-" else Path(args.file).open("rb") as file:
+        entries = transfer.read(file.read(transfer.MAX_BYTES + 1), time.time())
+    added = await library.add_missing(tenant, entries)
+    print(f"Imported {added}; {len(entries) - added} existed already.")
+
+
+def _print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def _print_all(views: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        _print_json(views)
+    elif not views:
+        print("No memories.")
+    else:
+        for view in views:
+            cells = (view["id"], view["tenant"], view["project"] or "(global)", view["status"], view["title"])
+            print("".join(char if char.isprintable() else "?" for char in "  ".join(cells)))
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 1000:
+        raise argparse.ArgumentTypeError("expected a number from 1 to 1000")
+    return int(text)

@@ -1,0 +1,5 @@
+"""Durable memories, their recall into prompts, and the gardener that keeps them tidy."""
+
+from proxy.memory.facade import Memory
+
+__all__ = ["Memory"]

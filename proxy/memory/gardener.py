@@ -1,0 +1,209 @@
+"""The gardener: it splits memories that grew into blobs, then consolidates near-duplicates."""
+
+import asyncio
+import json
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from blake3 import blake3
+
+from planners.memory import prompts
+from planners.memory.clusters import clusters
+from planners.memory.model import Entry, Fact
+from proxy.memory.lease import lease
+from proxy.memory.library import Library
+from proxy.planning.contract import BackgroundModel, CallFailed
+from proxy.settings.memory import MemorySettings
+from proxy.store.base import Append, Conflict, Delete, Put, Store, StoreError, tenant_prefix
+
+log = logging.getLogger(__name__)
+
+LEASE = "garden:{garden}:lease"
+SCHEDULE = "garden:{garden}:schedule"
+RUNS = "garden:runs:v1"
+TRIED = "garden:tried:v1"
+KEPT_RUNS = 100
+KEPT_VERDICTS = 2000
+SETTLED = b"settled"
+COUNTS = {
+    "blobs": ("scanned", "flagged", "split", "failed"),
+    "dedup": ("scanned", "clustered", "consolidated", "superseded", "failed"),
+}
+NO_MODEL = "no background model and key are configured"
+
+
+@dataclass(frozen=True, slots=True)
+class Chore:
+    """A blob or a cluster, for one model call."""
+
+    tenant: str
+    ids: tuple[str, ...]
+    urgency: float
+    fingerprint: str  # changes when any of its memories does
+
+
+@dataclass(slots=True)
+class Pass:
+    name: str
+    skipped: str | None = None
+    counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by tenant
+
+    def view(self, tenant: str | None = None) -> dict[str, Any]:
+        tallies = [tally for owner, tally in self.counts.items() if tenant in (None, owner)]
+        totals = {name: sum(tally[name] for tally in tallies) for name in COUNTS[self.name]}
+        return {**totals, "skipped": self.skipped}
+
+
+class Gardener:
+    def __init__(
+        self,
+        settings: MemorySettings,
+        store: Store,
+        library: Library,
+        model: BackgroundModel | None,
+        clock: Callable[[], float],
+    ) -> None:
+        self._settings, self._store, self._library = settings, store, library
+        self._model, self._clock = model, clock
+
+    async def run(self, *, dry_run: bool = False, if_due: bool = False) -> dict[str, Any]:
+        """Both passes, and their counts. A dry run only draws up the worklists, and writes nothing."""
+        started = self._clock()
+        if dry_run:
+            return self._report(started, await self._passes(dry_run=True), dry_run=True)
+        async with lease(self._store, LEASE) as won:
+            if not won or (if_due and not await self.due()):
+                reason = "not due" if won else "another replica is gardening"
+                return self._report(started, [Pass(name, reason) for name in COUNTS])
+            if if_due:  # noted first, so that a run that keeps breaking off cannot keep spending
+                await self._store.write([Put(SCHEDULE, "started", repr(started).encode(), None)])
+            passes = await self._passes(dry_run=False)
+            await self._record(started, passes)
+            return self._report(started, passes)
+
+    async def due(self) -> bool:
+        [schedule] = await self._store.read([SCHEDULE])
+        return self._clock() >= float(schedule.get("started", b"-inf")) + self._settings.garden_hours * 3600
+
+    async def runs(self, tenant: str | None, count: int) -> list[dict[str, Any]]:
+        """Newest first, with one tenant's counts or with everyone's."""
+        return [json.loads(run) for run in await self._store.tail(_runs_key(tenant), count)]
+
+    async def erase(self, tenant: str) -> None:
+        await self._store.write([Delete(_runs_key(tenant)), Delete(tenant_prefix(tenant) + TRIED)])
+
+    async def _passes(self, *, dry_run: bool) -> list[Pass]:
+        passes = [
+            await self._pass("blobs", self._settings.garden_blobs, dry_run),
+            await self._pass("dedup", self._settings.garden_dedup, dry_run),
+        ]
+        for done in passes:
+            if done.skipped == NO_MODEL:
+                log.warning("The gardener skips its %s pass: %s.", done.name, NO_MODEL)
+        return passes
+
+    async def _pass(self, name: str, enabled: bool, dry_run: bool) -> Pass:
+        if not dry_run and not enabled:
+            return Pass(name, f"garden_{name} is off")
+        if not dry_run and self._model is None:
+            return Pass(name, NO_MODEL)
+        done = Pass(name, None if enabled else f"garden_{name} is off")
+        worklist = await self._worklist(done)
+        if self._model is not None and not dry_run:
+            for failures, chore in worklist[: self._settings.garden_cap]:
+                await self._attempt(self._model, done, chore, failures)
+        return done
+
+    async def _worklist(self, done: Pass) -> list[tuple[int, Chore]]:
+        """Worst first. What the model declined stays off, and what failed goes last, or both would
+        use up the cap on every run."""
+        find = self._blobs if done.name == "blobs" else self._clusters
+        worklist = []
+        for tenant in await self._library.tenants():
+            chores = await find(tenant, done.counts[tenant])
+            [tried] = await self._store.read([tenant_prefix(tenant) + TRIED])
+            verdicts = ((tried.get(chore.fingerprint, b"0"), chore) for chore in chores)
+            worklist += [(int(verdict), chore) for verdict, chore in verdicts if verdict != SETTLED]
+        return sorted(worklist, key=lambda item: (item[0], -item[1].urgency, item[1].ids))
+
+    async def _blobs(self, tenant: str, counts: Counter[str]) -> list[Chore]:
+        chores = []
+        async for found in self._library.walk(tenant):
+            if (entry := found.entry).active:
+                counts["scanned"] += 1
+                if len(entry.sections) >= self._settings.garden_sections:
+                    chores.append(_chore(tenant, {entry.id: entry.revision}, len(entry.sections)))
+        counts["flagged"] = len(chores)
+        return chores
+
+    async def _clusters(self, tenant: str, counts: Counter[str]) -> list[Chore]:
+        projects: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
+        revisions = {}
+        async for found in self._library.walk(tenant):
+            if (entry := found.entry).active:
+                projects[entry.project][entry.id] = found.terms
+                revisions[entry.id] = entry.revision
+        chores = []
+        for memories in projects.values():
+            for cluster in await asyncio.to_thread(clusters, memories, self._settings.garden_similarity):
+                chores.append(_chore(tenant, {id: revisions[id] for id in cluster.ids}, cluster.score))
+        counts["scanned"], counts["clustered"] = len(revisions), len(chores)
+        return chores
+
+    async def _attempt(self, model: BackgroundModel, done: Pass, chore: Chore, failures: int) -> None:
+        counts, splitting = done.counts[chore.tenant], done.name == "blobs"
+        try:
+            sources = [entry for entry in await self._library.fetch(chore.tenant, chore.ids) if entry.active]
+            if len(sources) < (1 if splitting else 2):
+                return
+            facts = await (_split if splitting else _consolidate)(model, chore.tenant, sources)
+            if facts:
+                await self._library.supersede(chore.tenant, sources, facts, f"gardener:{done.name}")
+                counts.update({"split": 1} if splitting else {"consolidated": 1, "superseded": len(sources)})
+                return
+            verdict = SETTLED
+        except (CallFailed, prompts.BadAnswer, Conflict, StoreError) as error:
+            log.warning("The gardener left %s as it was: %r", ", ".join(chore.ids), error)
+            counts["failed"] += 1
+            verdict = b"%d" % (failures + 1)
+        key = tenant_prefix(chore.tenant) + TRIED
+        await self._store.write([Put(key, chore.fingerprint, verdict, None, keep=KEPT_VERDICTS)])
+
+    async def _record(self, started: float, passes: Sequence[Pass]) -> None:
+        tenants = (None, *{tenant for done in passes for tenant in done.counts})
+        reports = {_runs_key(tenant): self._report(started, passes, tenant) for tenant in tenants}
+        await self._store.write(
+            [Append(key, json.dumps(report).encode(), None, KEPT_RUNS) for key, report in reports.items()]
+        )
+
+    def _report(
+        self, started: float, passes: Sequence[Pass], tenant: str | None = None, *, dry_run: bool = False
+    ) -> dict[str, Any]:
+        timing = {"started": started, "seconds": round(self._clock() - started, 3), "dry_run": dry_run}
+        return timing | {done.name: done.view(tenant) for done in passes}
+
+
+async def _split(model: BackgroundModel, tenant: str, sources: Sequence[Entry]) -> list[Fact]:
+    answer = await _ask(model, prompts.SPLIT, sources, tenant, "garden_blobs")
+    return prompts.read_split(answer, sources[0])
+
+
+async def _consolidate(model: BackgroundModel, tenant: str, sources: Sequence[Entry]) -> list[Fact]:
+    answer = await _ask(model, prompts.CONSOLIDATE, sources, tenant, "garden_dedup")
+    return prompts.read_consolidation(answer, sources)
+
+
+async def _ask(model: BackgroundModel, task: str, sources: Sequence[Entry], tenant: str, job: str) -> str:
+    text = prompts.shown(sources)
+    return await model.ask(task, text, tenant=tenant, job=job, max_tokens=prompts.answer_tokens(text))
+
+
+def _chore(tenant: str, revisions: dict[str, int], urgency: float) -> Chore:
+    return Chore(tenant, tuple(revisions), urgency, blake3(json.dumps(revisions).encode()).hexdigest(8))
+
+
+def _runs_key(tenant: str | None) -> str:
+    return tenant_prefix(tenant) + RUNS if tenant else RUNS
