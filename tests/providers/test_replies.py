@@ -80,7 +80,10 @@ def test_a_byte_order_mark_and_data_over_several_lines():
         (CHAT, samples.chunk(role="assistant", reasoning_content="abcd")),
         (CHAT, samples.chunk(tool_calls=[{"index": 0, "function": {"arguments": "abcd"}}])),
         (RESPONSES, samples.event("response.output_text.delta", item_id="m", delta="abcd")),
-        (MESSAGES, samples.event("content_block_delta", delta={"type": "text_delta", "text": "abcd"})),
+        (
+            MESSAGES,
+            samples.event("content_block_delta", index=0, delta={"type": "text_delta", "text": "abcd"}),
+        ),
     ],
 )
 def test_the_common_event_needs_no_parsing(replies, event):

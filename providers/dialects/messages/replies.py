@@ -9,10 +9,11 @@ from providers.loose_json import Object, as_count, as_object, as_objects, as_tex
 from providers.replies import JSON_STRING, Reading, ReplyFormat
 from providers.usage import Usage
 
-_find_plain_delta = re.compile(
+_match_plain_delta = re.compile(
+    rb'(?:event: ?content_block_delta\r?\n)?data: ?\{"type": ?"content_block_delta", ?"index": ?\d+, ?'
     rb'"delta": ?\{"type": ?"(?:text|thinking|input_json)_delta", ?"(?:text|thinking|partial_json)": ?'
     + JSON_STRING
-).search
+).match
 _ECHOED_FIELD = {"tool_use": "id", "thinking": "signature", "redacted_thinking": "data"}
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -35,7 +36,7 @@ class MessagesReading(Reading):
 
     @staticmethod
     def skim(event: bytes) -> int | None:
-        found = _find_plain_delta(event)
+        found = _match_plain_delta(event)
         return len(found[1]) if found else None
 
     def body(self, body: Object) -> None:
