@@ -15,7 +15,7 @@ from importlib.metadata import version
 
 from proxy.settings.load import SettingsError
 
-COMMANDS = ("serve",)
+COMMANDS = ("serve", "explain", "memories")
 
 
 def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:

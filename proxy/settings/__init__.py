@@ -3,7 +3,7 @@
 import json
 from typing import Any, get_origin
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import BaseModel, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from proxy.settings.checkpoints import CheckpointSettings
@@ -14,7 +14,7 @@ from proxy.settings.server import AccessSettings, ServerSettings
 from proxy.settings.storage import StorageSettings
 from proxy.settings.upstreams import UpstreamSettings
 
-GROUPS = {
+GROUPS: dict[str, type[BaseModel]] = {
     "server": ServerSettings,
     "upstreams": UpstreamSettings,
     "planning": PlanningSettings,

@@ -35,40 +35,58 @@ class ProxyKey(BaseModel):
 
 
 class ServerSettings(BaseModel):
-    host: str = Field("127.0.0.1", min_length=1, description="The address to listen on.")
-    port: int = Field(8787, ge=0, le=65535, description="The port to listen on.")
-    workers: int = Field(1, gt=0, description="Worker processes.")
+    host: str = Field(default="127.0.0.1", min_length=1, description="The address to listen on.")
+    port: int = Field(default=8787, ge=0, le=65535, description="The port to listen on.")
+    workers: int = Field(default=1, gt=0, description="Worker processes.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
-        "info", description="`info` logs one line for each request."
+        default="info", description="`info` logs one line for each request."
     )
     drain_delay: float = Field(
-        0, ge=0, description="Seconds after SIGTERM in which readiness fails but requests are still taken."
+        default=0,
+        ge=0,
+        description="Seconds after SIGTERM in which readiness fails but requests are still taken.",
     )
-    drain_seconds: float = Field(25, gt=0, description="Seconds that open requests then get to finish.")
+    drain_seconds: float = Field(
+        default=25, gt=0, description="Seconds that open requests then get to finish."
+    )
     max_body_bytes: int = Field(
-        128 << 20, gt=0, description="The largest request body, before and after decompression."
+        default=128 << 20, gt=0, description="The largest request body, before and after decompression."
     )
     max_buffered_bytes: int = Field(
-        1 << 30, gt=0, description="The most that the request bodies held by one worker may add up to."
+        default=1 << 30,
+        gt=0,
+        description="The most that the request bodies held by one worker may add up to.",
     )
-    max_event_bytes: int = Field(32 << 20, gt=0, description="The largest event in a provider's stream.")
-    max_requests: int = Field(2048, gt=0, description="Requests in flight in one worker.")
-    body_timeout: float = Field(60, gt=0, description="Seconds that a client may stall while sending a body.")
+    max_event_bytes: int = Field(
+        default=32 << 20, gt=0, description="The largest event in a provider's stream."
+    )
+    max_requests: int = Field(default=2048, gt=0, description="Requests in flight in one worker.")
+    body_timeout: float = Field(
+        default=60, gt=0, description="Seconds that a client may stall while sending a body."
+    )
 
 
 class AccessSettings(BaseModel):
-    admin_token: Secret | None = Field(None, description="The token for all of the admin API.")
-    read_token: Secret | None = Field(None, description="The token for the dashboard and for reading.")
-    proxy_keys: list[ProxyKey] = Field(
-        [], description="Keys that name a tenant and may borrow configured provider keys, as TENANT:KEY."
+    admin_token: Secret | None = Field(default=None, description="The token for all of the admin API.")
+    read_token: Secret | None = Field(
+        default=None, description="The token for the dashboard and for reading."
     )
-    require_proxy_key: bool = Field(False, description="Refuse callers without a proxy key.")
-    tenant: Name | None = Field(None, description="The tenant of callers that no key or header names.")
+    proxy_keys: list[ProxyKey] = Field(
+        default=[],
+        description="Keys that name a tenant and may borrow configured provider keys, as TENANT:KEY.",
+    )
+    require_proxy_key: bool = Field(default=False, description="Refuse callers without a proxy key.")
+    tenant: Name | None = Field(
+        default=None, description="The tenant of callers that no key or header names."
+    )
     tenant_header: str | None = Field(
-        None, description="A header that names the tenant. Only a gateway that you trust may set it."
+        default=None, description="A header that names the tenant. Only a gateway that you trust may set it."
     )
     tenant_secret: Secret | None = Field(
-        None, description="Keys the hash that makes a tenant of a credential. Unset, the store holds one."
+        default=None,
+        description="Keys the hash that makes a tenant of a credential. Unset, the store holds one.",
     )
-    allowed_hosts: list[str] = Field([], description="On loopback, other names that `Host` may hold.")
-    allowed_origins: list[str] = Field([], description="On loopback, web origins that may call prefixd.")
+    allowed_hosts: list[str] = Field(default=[], description="On loopback, other names that `Host` may hold.")
+    allowed_origins: list[str] = Field(
+        default=[], description="On loopback, web origins that may call prefixd."
+    )

@@ -58,9 +58,9 @@ class UpstreamEntry(BaseModel):
     models: list[str] = []
     dialects: list[DialectName] = ["chat", "responses", "messages"]
     fallbacks: list[Fallback] = []
-    rpm: int | None = Field(None, gt=0)
-    tpm: int | None = Field(None, gt=0)
-    max_active: int | None = Field(None, gt=0)
+    rpm: int | None = Field(default=None, gt=0)
+    tpm: int | None = Field(default=None, gt=0)
+    max_active: int | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
     def _read_key(self) -> Self:
@@ -72,61 +72,89 @@ class UpstreamEntry(BaseModel):
 
 
 class UpstreamSettings(BaseModel):
-    openai_url: Url = Field("https://api.openai.com", description="The address of OpenAI's API.")
-    openai_key: Secret | None = Field(None, description="A key for OpenAI, used in place of the caller's.")
-    anthropic_url: Url = Field("https://api.anthropic.com", description="The address of Anthropic's API.")
+    openai_url: Url = Field(default="https://api.openai.com", description="The address of OpenAI's API.")
+    openai_key: Secret | None = Field(
+        default=None, description="A key for OpenAI, used in place of the caller's."
+    )
+    anthropic_url: Url = Field(
+        default="https://api.anthropic.com", description="The address of Anthropic's API."
+    )
     anthropic_key: Secret | None = Field(
-        None, description="A key for Anthropic, used in place of the caller's."
+        default=None, description="A key for Anthropic, used in place of the caller's."
     )
-    upstream: Url | None = Field(None, description="Any compatible server, for every route.")
-    upstream_kind: Kind | None = Field(None, description="What `upstream` is. Unset, its address decides.")
+    upstream: Url | None = Field(default=None, description="Any compatible server, for every route.")
+    upstream_kind: Kind | None = Field(
+        default=None, description="What `upstream` is. Unset, its address decides."
+    )
     upstream_key: Secret | None = Field(
-        None, description="A key for `upstream`, used in place of the caller's."
+        default=None, description="A key for `upstream`, used in place of the caller's."
     )
-    upstreams: list[UpstreamEntry] = Field([], description="Named upstreams, chosen by model pattern.")
-    profiles: list[dict[str, Any]] = Field([], description="Overrides of what models can do and cost.")
+    upstreams: list[UpstreamEntry] = Field(
+        default=[], description="Named upstreams, chosen by model pattern."
+    )
+    profiles: list[dict[str, Any]] = Field(
+        default=[], description="Overrides of what models can do and cost."
+    )
 
-    connect_timeout: float = Field(10, gt=0, description="Seconds to connect to an upstream.")
-    first_byte_timeout: float = Field(600, gt=0, description="Seconds until an upstream's response begins.")
-    idle_timeout: float = Field(600, gt=0, description="Seconds of silence allowed within a response.")
+    connect_timeout: float = Field(default=10, gt=0, description="Seconds to connect to an upstream.")
+    first_byte_timeout: float = Field(
+        default=600, gt=0, description="Seconds until an upstream's response begins."
+    )
+    idle_timeout: float = Field(
+        default=600, gt=0, description="Seconds of silence allowed within a response."
+    )
     hold_seconds: float = Field(
-        2, ge=0, description="The longest that a stream's opening events wait for its first content."
+        default=2, ge=0, description="The longest that a stream's opening events wait for its first content."
     )
-    retries: int = Field(2, ge=0, description="Further attempts at one upstream, for one request.")
+    retries: int = Field(default=2, ge=0, description="Further attempts at one upstream, for one request.")
     retry_on: list[Literal["connect", "stream", "rate_limit", "overloaded", "server", "lost"]] = Field(
-        ["connect", "stream"], description="The failures for which a client's request is tried again."
+        default=["connect", "stream"], description="The failures for which a client's request is tried again."
     )
-    retry_wait: float = Field(2, ge=0, description="Seconds before a retry when no `retry-after` is given.")
-    retry_max_wait: float = Field(20, ge=0, description="A longer `retry-after` is not waited for.")
-    retry_budget: float = Field(0.2, ge=0, description="Retries as a share of all requests, at most.")
-    breaker_failures: int = Field(5, gt=0, description="Failures in a row that open an upstream's circuit.")
+    retry_wait: float = Field(
+        default=2, ge=0, description="Seconds before a retry when no `retry-after` is given."
+    )
+    retry_max_wait: float = Field(default=20, ge=0, description="A longer `retry-after` is not waited for.")
+    retry_budget: float = Field(default=0.2, ge=0, description="Retries as a share of all requests, at most.")
+    breaker_failures: int = Field(
+        default=5, gt=0, description="Failures in a row that open an upstream's circuit."
+    )
     breaker_seconds: float = Field(
-        5, gt=0, description="An open circuit's first rest; it doubles from there."
+        default=5, gt=0, description="An open circuit's first rest; it doubles from there."
     )
-    upstream_max_active: int = Field(2048, gt=0, description="One worker's open calls to one upstream.")
-    queue_seconds: float = Field(5, ge=0, description="The longest wait for a free place or the throttle.")
+    upstream_max_active: int = Field(
+        default=2048, gt=0, description="One worker's open calls to one upstream."
+    )
+    queue_seconds: float = Field(
+        default=5, ge=0, description="The longest wait for a free place or the throttle."
+    )
 
-    upstream_rpm: int | None = Field(None, gt=0, description="Requests a minute to each upstream.")
-    upstream_tpm: int | None = Field(None, gt=0, description="Input tokens a minute to each upstream.")
-    tenant_rpm: int | None = Field(None, gt=0, description="Requests a minute for each tenant.")
-    tenant_tpm: int | None = Field(None, gt=0, description="Input tokens a minute for each tenant.")
+    upstream_rpm: int | None = Field(default=None, gt=0, description="Requests a minute to each upstream.")
+    upstream_tpm: int | None = Field(
+        default=None, gt=0, description="Input tokens a minute to each upstream."
+    )
+    tenant_rpm: int | None = Field(default=None, gt=0, description="Requests a minute for each tenant.")
+    tenant_tpm: int | None = Field(default=None, gt=0, description="Input tokens a minute for each tenant.")
     conversation_tokens: int | None = Field(
-        None, gt=0, description="The tokens that one conversation may spend in all."
+        default=None, gt=0, description="The tokens that one conversation may spend in all."
     )
 
     response_cache_seconds: float = Field(
-        0, ge=0, description="How long a response answers identical requests; 0 turns the cache off."
+        default=0, ge=0, description="How long a response answers identical requests; 0 turns the cache off."
     )
-    response_cache_max_bytes: int = Field(1 << 20, gt=0, description="The largest response that is cached.")
+    response_cache_max_bytes: int = Field(
+        default=1 << 20, gt=0, description="The largest response that is cached."
+    )
 
-    background_model: str | None = Field(None, description="The model for summaries and memory.")
-    background_key: Secret | None = Field(None, description="The background model's key.")
+    background_model: str | None = Field(default=None, description="The model for summaries and memory.")
+    background_key: Secret | None = Field(default=None, description="The background model's key.")
     background_url: Url | None = Field(
-        None, description="The background model's server. Unset, it is routed like a client's request."
+        default=None,
+        description="The background model's server. Unset, it is routed like a client's request.",
     )
-    background_kind: Kind | None = Field(None, description="What `background_url` is.")
+    background_kind: Kind | None = Field(default=None, description="What `background_url` is.")
     background_dialect: DialectName | None = Field(
-        None, description="The background model's API. Unset, `messages` for Claude and otherwise `chat`."
+        default=None,
+        description="The background model's API. Unset, `messages` for Claude and otherwise `chat`.",
     )
 
     @field_validator("upstreams")

@@ -1,0 +1,111 @@
+"""The routes about the proxy itself: health, metrics, status, upstreams and erasure."""
+
+import asyncio
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from proxy.access import Viewer, admin, viewer
+from proxy.journal.keys import TENANTS
+from proxy.services import Services
+from proxy.settings.server import NAME_PATTERN
+from proxy.store.base import Change, Delete, tenant_prefix
+
+Id = Annotated[str, Path(pattern=NAME_PATTERN)]
+_DELETES_A_BATCH = 200
+
+
+def open_router(services: Services) -> APIRouter:
+    """For probes and scrapers. Nothing here names a tenant."""
+    routes = APIRouter()
+
+    @routes.get("/")
+    async def home() -> Response:
+        return RedirectResponse("prefixd/")
+
+    @routes.api_route("/healthz", methods=["GET", "HEAD"])
+    async def health() -> Response:
+        return JSONResponse({"status": "ok"})
+
+    @routes.api_route("/readyz", methods=["GET", "HEAD"])
+    async def readiness() -> Response:
+        # A dead store leaves us ready: requests still go through, and every replica would fail at once.
+        if services.ready:
+            return JSONResponse({"status": "ready"})
+        return JSONResponse({"status": "draining"}, 503)
+
+    @routes.get("/metrics")
+    async def metrics() -> Response:
+        for upstream in services.routes.upstreams.values():
+            services.metrics.circuit(upstream.name, upstream.circuits.state())
+        return Response(await asyncio.to_thread(services.metrics.render), media_type=CONTENT_TYPE_LATEST)
+
+    return routes
+
+
+def router(services: Services) -> APIRouter:
+    routes, release = APIRouter(), version("prefixd")
+
+    @routes.get("/status")
+    async def status(who: Annotated[Viewer, Depends(viewer)]) -> dict[str, Any]:
+        kind = "sqlite" if services.settings.store.startswith("sqlite") else "redis"
+        return {
+            "version": release,
+            "mode": services.settings.mode,
+            "store": {"kind": kind, "healthy": services.store.healthy},
+            "viewer": {"tenant": who.tenant, "admin": who.is_admin},
+            **services.planning.status(),
+        }
+
+    @routes.get("/upstreams")
+    async def upstreams() -> list[dict[str, Any]]:
+        return [
+            {
+                "name": upstream.name,
+                "kind": upstream.kind,
+                "state": upstream.circuits.state(),
+                "failures": upstream.circuits.failures(),
+                "active": upstream.gate.active,
+                "models": upstream.entry.models,
+                "fallbacks": [fallback.model_dump() for fallback in upstream.entry.fallbacks],
+            }
+            for upstream in services.routes.upstreams.values()
+        ]
+
+    @routes.delete("/tenants/{tenant}", status_code=204, dependencies=[Depends(admin)])
+    async def delete_tenant(tenant: Id) -> None:
+        await _erase_tenant(services, tenant)
+
+    @routes.delete(
+        "/tenants/{tenant}/conversations/{conversation}", status_code=204, dependencies=[Depends(admin)]
+    )
+    async def delete_conversation(tenant: Id, conversation: Id) -> None:
+        await _settle(services)
+        archive = services.checkpointer.archive
+        for part in (services.planning, archive, services.memory, services.response_cache, services.journal):
+            await part.erase_conversation(tenant, conversation)
+
+    return routes
+
+
+async def _erase_tenant(services: Services, tenant: str) -> None:
+    services.planning.forget_tenant(tenant)
+    await _settle(services)
+    await services.memory.erase_tenant(tenant)
+    doomed: list[Change] = [Delete(TENANTS, tenant)]
+    async for key in services.store.scan(tenant_prefix(tenant)):
+        doomed.append(Delete(key))
+        if len(doomed) >= _DELETES_A_BATCH:
+            await services.store.write(doomed)
+            doomed = []
+    await services.store.write(doomed)
+
+
+async def _settle(services: Services) -> None:
+    """Write what is queued, or it would bring erased data back."""
+    await services.journal.flush()
+    if not services.store.healthy:
+        raise HTTPException(503, "The store is down, so nothing was erased.")

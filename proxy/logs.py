@@ -1,0 +1,71 @@
+"""Logs are JSON lines on stderr. They hold no prompt text and no credential."""
+
+import json
+import logging
+import traceback
+from typing import Any
+
+from proxy.report import Report
+
+_requests = logging.getLogger("prefixd.request")
+# What uvicorn says when we break a stream on purpose, or answer an upgrade with 426.
+_EXPECTED = ("ASGI callable returned without completing", "Unsupported upgrade", "No supported WebSocket")
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": round(record.created, 3),
+            "level": record.levelname.lower(),
+            "event": record.getMessage(),
+        }
+        line |= getattr(record, "fields", {})
+        if record.exc_info and (error := record.exc_info[1]):
+            # An exception's message can quote a prompt, so only its type and place are kept.
+            frames = traceback.extract_tb(error.__traceback__)
+            line["error"] = type(error).__name__
+            line["trace"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
+        return json.dumps(line)
+
+
+def configure(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    for name in ("prefixd", "proxy"):
+        logging.getLogger(name).setLevel(level.upper())
+    logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_EXPECTED))
+
+
+def log_request(fields: dict[str, Any]) -> None:
+    if _requests.isEnabledFor(logging.INFO):
+        # Made by hand, because `info` walks the stack to find its caller.
+        record = logging.LogRecord(_requests.name, logging.INFO, "", 0, "request", None, None)
+        record.fields = fields
+        _requests.handle(record)
+
+
+def log_report(report: Report) -> None:
+    usage = report.usage
+    fields = {
+        "plan": report.plan,
+        "tenant": report.tenant,
+        "conversation": report.conversation,
+        "upstream": report.upstream,
+        "model": report.model[:100],
+        "dialect": report.dialect,
+        "purpose": report.purpose,
+        "status": report.status,
+        "ending": report.ending,
+        "ms": round(report.seconds * 1000),
+        "input": usage.input,
+        "cache_read": usage.cache_read,
+        "cache_write": usage.cache_write,
+        "output": usage.output,
+        "cost": report.cost,
+        "reset": report.reset,
+    }
+    for name in ("own", "edits", "trip", "compaction", "planner_errors"):
+        if value := getattr(report, name):
+            fields[name] = value
+    log_request(fields)

@@ -1,0 +1,1 @@
+"""The provider routes, served by plain ASGI code."""

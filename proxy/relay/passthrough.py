@@ -1,0 +1,115 @@
+"""Routes that are not planned: models, embeddings, token counts, files. Bytes go both ways as they are."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import msgspec
+
+from providers.loose_json import as_object, as_text, load
+from proxy.logs import log_request
+from proxy.metrics import Metrics
+from proxy.planning.contract import Rejected
+from proxy.relay.body import Body
+from proxy.relay.client import Client, ClientLeft
+from proxy.relay.errors import no_answer, send_error
+from proxy.relay.exchange import CLIENT_LEFT
+from proxy.relay.headers import for_client, for_upstream, query_for
+from proxy.relay.incoming import Incoming
+from proxy.settings import Settings
+from proxy.upstream.dispatch import Call, Dispatcher
+from proxy.upstream.routes import Hop, Routes
+from proxy.upstream.transport import Body as Payload
+from proxy.upstream.transport import Response, TransportError
+
+_BLOCKED = (
+    "BLOCKED_MISSING_PREREQUISITE: the provider would compact history that has no checkpoint, and "
+    "`checkpoint_required` is set. Send the whole history to /v1/responses, or turn the setting off."
+)
+
+
+class _Routed(msgspec.Struct):
+    model: str = ""
+
+
+class Passthrough:
+    def __init__(self, settings: Settings, routes: Routes, dispatcher: Dispatcher, metrics: Metrics) -> None:
+        self._settings, self._routes, self._dispatcher, self._metrics = settings, routes, dispatcher, metrics
+
+    def needs_body(self, incoming: Incoming) -> bool:
+        """Whether the upstream depends on a model that the body may name."""
+        return self._routes.by_model and "json" in incoming.headers.get("content-type", "")
+
+    async def serve(self, client: Client, incoming: Incoming, body: Body | None = None) -> None:
+        if self._settings.checkpoint_required and incoming.route.api_path == "/v1/responses/compact":
+            raise Rejected(400, _BLOCKED, "checkpoint_required")
+        model = _model(body.plain) if body else ""
+        hop = self._routes.chain(incoming.dialect.name, model, incoming.caller)[0]
+        # No model's circuit hears how these calls end, so none is asked.
+        hop = Hop(hop.upstream, "", hop.credentials, hop.own_account)
+        url = hop.upstream.url(incoming.route.path, query_for(incoming.query, hop))
+        headers = for_upstream(incoming.headers, hop, decoded=False)
+        payload = body.raw if body else await _payload(client, incoming)
+        call = Call(hop, url, headers, payload, incoming.method, incoming.caller.tenant, decode=False)
+        try:
+            with client:
+                await self._relay(client, call)
+            ending = "done"
+        except ClientLeft:
+            ending = "client_left_streaming" if client.status else "client_left_waiting"
+        except TransportError as error:
+            ending = f"stream_{error.kind}" if client.status else f"upstream_{error.kind}"
+            if not client.status:
+                await send_error(client, incoming.dialect, no_answer(hop.upstream.name, error))
+        self._account(incoming, hop, client.status or CLIENT_LEFT, ending)
+
+    async def _relay(self, client: Client, call: Call) -> None:
+        response = await self._open(call)
+        try:
+            await client.start(response.status, for_client(response.raw_headers, decoded=False))
+            while chunk := await response.next():
+                await client.write(chunk)
+            await client.write(b"", more=False)
+        finally:
+            response.close()
+
+    async def _open(self, call: Call) -> Response:
+        """Only a failure to connect is retried: after any other, part of a streamed body is gone."""
+        causes = {"connect"} & set(self._settings.retry_on)
+        retries = 0
+        while True:
+            try:
+                return await self._dispatcher.open(call)
+            except TransportError as error:
+                self._dispatcher.failed(call.hop, error)
+                if (pause := self._dispatcher.retry_pause(call.hop, error.kind, causes, retries, {})) is None:
+                    raise
+            call.tenant, retries = None, retries + 1
+            await asyncio.sleep(pause)
+
+    def _account(self, incoming: Incoming, hop: Hop, status: int, ending: str) -> None:
+        self._metrics.relayed.labels(hop.upstream.name, status, ending).inc()
+        log_request(
+            {
+                "tenant": incoming.caller.tenant,
+                "upstream": hop.upstream.name,
+                "route": f"{incoming.method} {incoming.route.api_path[:100]}",
+                "status": status,
+                "ending": ending,
+                "ms": round((time.perf_counter() - incoming.started) * 1000),
+            }
+        )
+
+
+async def _payload(client: Client, incoming: Incoming) -> Payload:
+    if "transfer-encoding" in incoming.headers or int(incoming.headers.get("content-length", 0)):
+        return client.chunks()
+    async for _ in client.chunks():
+        pass
+    return None
+
+
+def _model(body: bytes) -> str:
+    with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+        return msgspec.json.decode(body, type=_Routed).model
+    return as_text(as_object(load(body)).get("model"))

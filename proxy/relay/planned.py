@@ -1,0 +1,93 @@
+"""A planned route from end to end: read, check the budgets, look in the response cache, try each upstream."""
+
+import time
+
+from proxy.metrics import Metrics
+from proxy.planning.contract import Rejected
+from proxy.planning.service import Planning, Request
+from proxy.relay.body import Body
+from proxy.relay.client import Client
+from proxy.relay.errors import JSON
+from proxy.relay.exchange import Exchange, Job
+from proxy.relay.incoming import Incoming
+from proxy.relay.response_cache import ResponseCache
+from proxy.report import Report
+from proxy.settings import Settings
+from proxy.upstream.dispatch import Dispatcher
+from proxy.upstream.routes import Hop, Routes
+
+_NEAR_LIMIT = 0.9
+
+
+class PlannedRelay:
+    def __init__(
+        self,
+        settings: Settings,
+        planning: Planning,
+        routes: Routes,
+        dispatcher: Dispatcher,
+        cache: ResponseCache,
+        metrics: Metrics,
+    ) -> None:
+        self._settings, self._planning, self._routes = settings, planning, routes
+        self._dispatcher, self._cache, self._metrics = dispatcher, cache, metrics
+
+    async def serve(self, client: Client, incoming: Incoming, body: Body) -> None:
+        began = time.perf_counter()
+        request = await self._planning.read(
+            incoming.dialect, body.plain, incoming.caller.tenant, incoming.headers
+        )
+        job = Job(client, incoming, body, request, planning_seconds=time.perf_counter() - began)
+        hops = self._routes.chain(incoming.dialect.name, request.model, incoming.caller)
+        if len(body.plain) > self._settings.max_body_bytes * _NEAR_LIMIT and self._edits_allowed(incoming):
+            return await self._ask_to_compact(job)
+        self._check_budget(request)
+        # The answer to a stateful request depends on a history that its body does not show.
+        if request.stateful or not self._settings.response_cache_seconds:
+            await self._send(job, hops)
+            return None
+        async with self._cache.lookup(client, incoming, body.plain) as found:
+            if found.entry:
+                return await self._cache.replay(client, incoming, found)
+            job.recording = found.recording
+            found.report = await self._send(job, hops)
+            return None
+
+    async def _send(self, job: Job, hops: list[Hop]) -> Report:
+        home = job.request.upstream or hops[0].upstream.name
+        if len(hops) > 1:
+            hops = _in_order(hops, home, job.request.stateful)
+        while True:
+            hop, *hops = hops
+            exchange = Exchange(self._settings, self._planning, self._dispatcher, job, hop)
+            if await exchange.run(foreign=hop.upstream.name != home, has_fallback=bool(hops)):
+                self._metrics.overhead.labels(job.incoming.dialect.name).observe(job.planning_seconds)
+                return exchange.report
+            self._metrics.fallbacks.labels(hop.upstream.name).inc()
+
+    def _edits_allowed(self, incoming: Incoming) -> bool:
+        return incoming.headers.get("x-prefixd-mode", self._settings.mode).lower() != "observe"
+
+    async def _ask_to_compact(self, job: Job) -> None:
+        """A client that we compact for sees small usage and grows for ever. Overflow makes it act."""
+        replies, tokens = job.incoming.dialect.replies, job.request.tokens
+        limit = int(tokens * _NEAR_LIMIT)
+        self._metrics.refused(400, "near_size_limit", job.incoming.caller.tenant)
+        if job.request.stream and (events := replies.overflow_stream(tokens, limit)):
+            await job.client.respond(200, [(b"content-type", b"text/event-stream")], events)
+        else:
+            await job.client.respond(400, [JSON], replies.overflow(tokens, limit))
+
+    def _check_budget(self, request: Request) -> None:
+        budget = self._settings.conversation_tokens
+        if budget and request.spent_tokens >= budget:
+            message = f"This conversation has spent its budget of {budget} tokens; see `conversation_tokens`."
+            raise Rejected(429, message, "conversation_tokens")
+
+
+def _in_order(hops: list[Hop], home: str, stateful: bool) -> list[Hop]:
+    """The upstream that holds the conversation's cache goes first, and resting ones are passed over."""
+    hops = sorted(hops, key=lambda hop: hop.upstream.name != home)
+    if stateful:
+        hops = [hop for hop in hops if hop.upstream is hops[0].upstream]
+    return [hop for hop in hops if not hop.upstream.circuits.wait(hop.model)] or hops[:1]

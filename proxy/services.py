@@ -1,0 +1,111 @@
+"""The composition root: every long-lived part is made, started and closed here."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from providers.catalog import Catalog, warm_up
+from proxy.access import Access
+from proxy.checkpoints import Checkpointer
+from proxy.journal import Journal
+from proxy.logs import log_report
+from proxy.memory import Memory
+from proxy.metrics import Metrics
+from proxy.planning.contract import BackgroundModel
+from proxy.planning.service import Planning
+from proxy.relay.front import Front
+from proxy.relay.passthrough import Passthrough
+from proxy.relay.planned import PlannedRelay
+from proxy.relay.response_cache import ResponseCache
+from proxy.report import Report
+from proxy.settings import Settings
+from proxy.store import open_store
+from proxy.store.base import Store
+from proxy.store.write_behind import WriteBehind
+from proxy.tenant_key import TenantKey
+from proxy.upstream.background import background_model
+from proxy.upstream.dispatch import Dispatcher
+from proxy.upstream.routes import Routes
+
+log = logging.getLogger(__name__)
+
+
+class Services:
+    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
+        self.settings, self.ready = settings, False
+        self.metrics = metrics = Metrics()
+        self.store = store = open_store(settings, lambda operation: metrics.store_errors.inc(), clock)
+        self.writer = WriteBehind(store)
+        self.journal = Journal(settings, store, self.writer, clock)
+        self.access = Access(settings)
+        self.tenant_key = TenantKey(settings, store, self.access)
+
+        catalog = Catalog(settings.profiles, clock)
+        self.routes = routes = Routes(settings, clock)
+        self.dispatcher = dispatcher = Dispatcher(settings, store, metrics, clock)
+        background = background_model(settings, routes, dispatcher, catalog, self.report, clock)
+        self.memory = Memory(settings, store, background, clock)
+        self.checkpointer = Checkpointer(store, settings, self.memory.checkpoint_providers, clock)
+        self.planning = Planning(
+            settings,
+            store,
+            self.writer,
+            catalog,
+            self.checkpointer,
+            self.report,
+            background=background,
+            recall=self.memory.recall(self.checkpointer.archive),
+            clock=clock,
+        )
+
+        self.response_cache = ResponseCache(settings, store, metrics, self.report, clock)
+        planned = PlannedRelay(settings, self.planning, routes, dispatcher, self.response_cache, metrics)
+        passthrough = Passthrough(settings, routes, dispatcher, metrics)
+        self.front = Front(settings, self.access, planned, passthrough, metrics)
+
+    def report(self, report: Report) -> None:
+        for reporter in (self.metrics.record, log_report, self.journal.record):
+            try:
+                reporter(report)
+            except Exception:
+                self.metrics.internal_errors.inc()
+                log.exception("a call could not be recorded")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        threading.Thread(target=warm_up, name="prices", daemon=True).start()
+        async with AsyncExitStack() as closing:  # closes in reverse, so the store goes last
+            for part in (self.store, self.writer, self.journal, self.dispatcher):
+                closing.push_async_callback(part.close)
+            for started in (self.tenant_key, self.memory, self.planning):
+                await started.start()
+                closing.push_async_callback(started.close)
+            for warning in await self.checkpointer.warnings():
+                log.warning("%s", warning)
+            self.ready = True
+            yield
+            self.ready = False
+            await self._let_requests_report()
+
+    async def _let_requests_report(self) -> None:
+        """The server cancels what is still open at its deadline, but does not wait for it to unwind."""
+        for _ in range(100):
+            if self.front.in_flight:
+                await asyncio.sleep(0.01)
+
+
+@asynccontextmanager
+async def standalone_model(settings: Settings, store: Store) -> AsyncIterator[BackgroundModel | None]:
+    """The background model for a command that runs without the server. Its calls reach the journal."""
+    writer = WriteBehind(store)
+    journal = Journal(settings, store, writer)
+    dispatcher = Dispatcher(settings, store, Metrics(), time.time)
+    routes, catalog = Routes(settings, time.time), Catalog(settings.profiles)
+    try:
+        yield background_model(settings, routes, dispatcher, catalog, journal.record, time.time)
+    finally:
+        for part in (dispatcher, journal, writer):
+            await part.close()

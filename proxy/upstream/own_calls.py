@@ -1,0 +1,77 @@
+"""prefixd's own calls: summaries, keep-warm, memory, model lists."""
+
+import asyncio
+from collections.abc import Mapping
+
+from providers.failures import classify
+from providers.reply import Failure
+from proxy.planning.contract import CallFailed
+from proxy.upstream.dispatch import TRANSIENT, Call, Dispatcher
+from proxy.upstream.refusal import Busy
+from proxy.upstream.routes import Hop
+from proxy.upstream.transport import TransportError
+
+# No SDK stands behind these calls to retry them, so more is retried than for a client.
+_RETRIED = ("connect", *TRANSIENT)
+_MAX_ANSWER = 32 << 20
+_BYTES_A_TOKEN = 4
+
+
+class UpstreamCalls:
+    def __init__(
+        self, dispatcher: Dispatcher, hop: Hop, headers: Mapping[str, str], tenant: str, query: str = ""
+    ) -> None:
+        self._dispatcher, self._hop, self._headers = dispatcher, hop, headers
+        self._tenant, self._query = tenant, query
+
+    async def post(self, path: str, body: bytes, headers: Mapping[str, str], timeout: float) -> bytes:
+        return await self._call("POST", path, body, headers, timeout)
+
+    async def get(self, path: str, timeout: float) -> bytes:
+        return await self._call("GET", path, None, {}, timeout)
+
+    async def _call(
+        self, method: str, path: str, body: bytes | None, extra: Mapping[str, str], timeout: float
+    ) -> bytes:
+        # This is not the caller's request, so it must not carry that request's idempotency key.
+        headers = {name: value for name, value in self._headers.items() if name != "idempotency-key"}
+        # A server without a model list is no reason to rest a model.
+        hop = self._hop if body else Hop(self._hop.upstream, "", self._hop.credentials)
+        url = hop.upstream.url(path, self._query)
+        tokens = len(body or b"") // _BYTES_A_TOKEN
+        call = Call(hop, url, {**headers, **extra}, body, method, self._tenant, tokens, background=True)
+        try:
+            async with asyncio.timeout(timeout):
+                return await self._with_retries(call)
+        except TimeoutError:
+            raise CallFailed(f"{hop.upstream.name} gave no answer within {timeout:g} s") from None
+        except Busy as busy:
+            raise CallFailed(str(busy)) from None
+
+    async def _with_retries(self, call: Call) -> bytes:
+        retries = 0
+        while True:
+            answer, headers = await self._attempt(call)
+            if isinstance(answer, bytes):
+                self._dispatcher.succeeded(call.hop)
+                return answer
+            self._dispatcher.failed(call.hop, answer)
+            pause = self._dispatcher.retry_pause(call.hop, answer.kind, _RETRIED, retries, headers)
+            if pause is None:
+                break
+            call.tenant, retries = None, retries + 1
+            await asyncio.sleep(pause)
+        # The provider's own words can quote the prompt or the key, and this message gets logged.
+        status = f" ({answer.status})" if isinstance(answer, Failure) else ""
+        raise CallFailed(f"{call.hop.upstream.name} failed: {answer.kind}{status}")
+
+    async def _attempt(self, call: Call) -> tuple[bytes | Failure | TransportError, Mapping[str, str]]:
+        try:
+            response = await self._dispatcher.open(call)
+            try:
+                body = await response.read(_MAX_ANSWER)
+            finally:
+                response.close()
+        except TransportError as error:
+            return error, {}
+        return body if response.status < 300 else classify(response.status, body), response.headers

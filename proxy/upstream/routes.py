@@ -1,0 +1,137 @@
+"""Which upstreams a request may go to, at what address, and with whose credential.
+
+Addresses come from settings alone: nothing in a request can name one.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from pydantic import SecretStr
+from yarl import URL
+
+from providers.catalog import kind_of
+from proxy.access import Caller
+from proxy.planning.contract import Rejected
+from proxy.settings.upstreams import UpstreamEntry, UpstreamSettings
+from proxy.upstream.breaker import Circuits
+from proxy.upstream.gate import Gate
+
+_VERSIONED = re.compile(r"/(v\d\w*|deployments)(/|$)")
+# Where a vendor's own host serves the compatible API.
+_VENDOR_PATHS = {
+    "azure": "/openai/v1",
+    "gemini": "/v1beta/openai",
+    "groq": "/openai/v1",
+    "openrouter": "/api/v1",
+}
+
+
+class Upstream:
+    def __init__(self, entry: UpstreamEntry, settings: UpstreamSettings, clock: Callable[[], float]) -> None:
+        self.entry, self.name = entry, entry.name
+        self.kind = entry.kind or kind_of(entry.url)
+        self.rpm, self.tpm = entry.rpm or settings.upstream_rpm, entry.tpm or settings.upstream_tpm
+        self.circuits = Circuits(settings.breaker_failures, settings.breaker_seconds, clock)
+        self.gate = Gate(entry.name, entry.max_active or settings.upstream_max_active, settings.queue_seconds)
+        url = URL(entry.url)
+        self.origin, self._query = url.origin(), url.raw_query_string
+        self._base = url.raw_path.rstrip("/") or _VENDOR_PATHS.get(kind_of(entry.url), "")
+        if not _VERSIONED.search(self._base):
+            self._base += "/v1"
+
+    def url(self, path: str, query: str = "") -> URL:
+        """The address of `/v1/…`. Any other path is taken from the server's root."""
+        if path.startswith("/v1/"):
+            path = self._base + path[3:]
+        else:
+            path = self._base.removesuffix("/v1").removesuffix("/openai") + path
+        query = f"{self._query}&{query}" if self._query and query else self._query or query
+        authority = self.origin.raw_authority
+        return URL.build(
+            scheme=self.origin.scheme, authority=authority, path=path, query_string=query, encoded=True
+        )
+
+    def key_headers(self, secret: SecretStr, dialect: str) -> dict[str, str]:
+        key = secret.get_secret_value()
+        if self.kind == "azure" and dialect != "messages":
+            return {"api-key": key}
+        if dialect != "messages":
+            return {"authorization": f"Bearer {key}"}
+        # Servers that imitate Messages differ in which of the two they read.
+        return {"x-api-key": key} | ({} if self.kind == "anthropic" else {"authorization": f"Bearer {key}"})
+
+
+@dataclass(slots=True)
+class Hop:
+    """One place to try."""
+
+    upstream: Upstream
+    model: str
+    credentials: Mapping[str, str]
+    own_account: bool = False  # the credential is the caller's, so its other account headers apply
+
+
+class Routes:
+    def __init__(self, settings: UpstreamSettings, clock: Callable[[], float]) -> None:
+        self.upstreams = {entry.name: Upstream(entry, settings, clock) for entry in _entries(settings)}
+        self._patterned = [upstream for upstream in self.upstreams.values() if upstream.entry.models]
+        self.by_model = bool(self._patterned)
+        self._default = self.upstreams["default"] if settings.upstream else None
+
+    def primary(self, dialect: str, model: str) -> Upstream:
+        for upstream in self._patterned:
+            if dialect in upstream.entry.dialects and any(
+                fnmatchcase(model, p) for p in upstream.entry.models
+            ):
+                return upstream
+        return self._default or self.upstreams["anthropic" if dialect == "messages" else "openai"]
+
+    def chain(self, dialect: str, model: str, caller: Caller) -> list[Hop]:
+        """The model's upstream, then those of its fallbacks that this caller can use."""
+        primary = self.primary(dialect, model)
+        first = _hop(primary, model, dialect, caller, meant=True)
+        if first is None:
+            message = f"The key of upstream {primary.name} is lent only to callers with a proxy key."
+            raise Rejected(401, message, "no_proxy_key")
+        hops = [first]
+        for fallback in primary.entry.fallbacks:
+            upstream = self.upstreams[fallback.upstream]
+            meant = first.own_account and upstream.origin == primary.origin
+            hop = _hop(upstream, fallback.model or model, dialect, caller, meant=meant)
+            if hop and dialect in upstream.entry.dialects:
+                hops.append(hop)
+        return hops
+
+
+def _hop(upstream: Upstream, model: str, dialect: str, caller: Caller, *, meant: bool) -> Hop | None:
+    """`meant`: this is where the caller meant its own credential to go."""
+    entry = upstream.entry
+    if entry.key and caller.may_borrow:
+        return Hop(upstream, model, upstream.key_headers(entry.key, dialect))
+    if meant and entry.caller_key and (caller.credentials or not entry.key):
+        return Hop(upstream, model, caller.credentials, own_account=True)
+    return None if entry.key else Hop(upstream, model, {})
+
+
+def _entries(settings: UpstreamSettings) -> list[UpstreamEntry]:
+    """The operator's upstreams, then the built-in ones that are in use and that none of those replaces."""
+    entries = list(settings.upstreams)
+    built_in = [
+        UpstreamEntry(name="openai", url=settings.openai_url, kind="openai", key=settings.openai_key),
+        UpstreamEntry(
+            name="anthropic", url=settings.anthropic_url, kind="anthropic", key=settings.anthropic_key
+        ),
+    ]
+    built_in[0].dialects, built_in[1].dialects = ["chat", "responses"], ["messages"]
+    if settings.upstream:
+        wanted = {fallback.upstream for entry in entries for fallback in entry.fallbacks}
+        built_in = [entry for entry in built_in if entry.name in wanted]
+        built_in.append(
+            UpstreamEntry(
+                name="default", url=settings.upstream, kind=settings.upstream_kind, key=settings.upstream_key
+            )
+        )
+    taken = {entry.name for entry in entries}
+    return entries + [entry for entry in built_in if entry.name not in taken]
