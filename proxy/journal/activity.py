@@ -7,6 +7,8 @@ from msgspec import Struct
 from proxy.journal.totals import Totals, missed
 from proxy.report import Report
 
+_Key = tuple[str, str, str, str, str, str, bool]
+
 
 class Activity(Struct, kw_only=True, omit_defaults=True):
     """What one process saw of one conversation, for one upstream, model, purpose and identity.
@@ -40,9 +42,10 @@ class Activities:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._live: OrderedDict[tuple[str, str, str, str, str, str, bool], Activity] = OrderedDict()
+        self._live: OrderedDict[_Key, Activity] = OrderedDict()
+        self._changed: dict[_Key, Activity] = {}
 
-    def note(self, report: Report, totals: Totals) -> Activity:
+    def note(self, report: Report, totals: Totals) -> None:
         key = (
             report.tenant,
             report.conversation,
@@ -54,6 +57,7 @@ class Activities:
         )
         activity = self._live[key] = self._live.get(key) or _opened_by(report)
         self._live.move_to_end(key)
+        self._changed[key] = activity
         if len(self._live) > self._capacity:
             self._live.popitem(last=False)
         activity.plan, activity.time = report.plan, report.time
@@ -61,11 +65,16 @@ class Activities:
         activity.totals += totals
         if missed(report) and report.reset != "cold_start":
             activity.miss_plan, activity.miss_time = report.plan, report.time
-        return activity
+
+    def drain(self) -> list[Activity]:
+        """Those that changed since the last call, the newest last."""
+        changed, self._changed = self._changed, {}
+        return sorted(changed.values(), key=lambda activity: activity.time)
 
     def forget(self, tenant: str, conversation: str) -> None:
         for key in [key for key in self._live if key[:2] == (tenant, conversation)]:
             del self._live[key]
+            self._changed.pop(key, None)
 
 
 def _opened_by(report: Report) -> Activity:

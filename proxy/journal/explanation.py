@@ -36,11 +36,9 @@ def _headline(report: Report) -> str:
     sent, received = report.reset, report.received_reset
     if report.own:
         return f"A call of prefixd's own ({report.identity or report.purpose})."
-    outcome = ""
-    if failed(report):
-        outcome = (
-            f" The call ended with status {report.status}." if report.status else " The attempt was given up."
-        )
+    if report.ending == "cached":
+        return "Answered from the response cache."
+    outcome = f" The call failed: {report.ending}, status {report.status}." if failed(report) else ""
     if sent != "none":
         return f"{cause(sent).title} ({sent}).{outcome}"
     if received != "none":

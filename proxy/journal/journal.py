@@ -48,19 +48,17 @@ class Journal:
         self.totals += totals
         self._sums.note(report, totals)
         self._callers[tenant] = report.time
-        activity = self._activities.note(report, totals)
+        self._activities.note(report, totals)
         day, keep, ttl = int(report.time) // keys.DAY, self._settings.journal_turns, self._ttl
         turn = f"{conversation}/{report.plan}/{report.time}"
-        listed = self._settings.journal_conversations
         self._writer.add(
             [
                 Put(keys.turns(tenant, day, conversation or report.plan), turn, encode(report), ttl, keep),
                 Put(keys.plans(tenant, day, report.plan), report.plan, conversation.encode(), ttl, keep),
-                Put(keys.activity(tenant), activity.field, encode(activity), ttl, listed),
             ]
         )
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._queue_sums)
+            self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._queue_totals)
 
     def router(self) -> APIRouter:
         from proxy.journal.routes import router
@@ -69,8 +67,8 @@ class Journal:
 
     async def erase_conversation(self, tenant: str, conversation: str) -> None:
         """Remove its turns and its place in the lists. The totals over time name no conversation."""
-        self._activities.forget(tenant, conversation)
         await self.flush()
+        self._activities.forget(tenant, conversation)
         held = [
             keys.activity(tenant),
             *(keys.turns(tenant, day, conversation) for day in self.reader.days(1)),
@@ -83,19 +81,29 @@ class Journal:
         await self._store.write(doomed)
 
     async def flush(self) -> None:
-        self._queue_sums()
+        self._queue_totals()
         await self._writer.flush()
 
     async def close(self) -> None:
         await self.flush()
 
-    def _queue_sums(self) -> None:
+    def _queue_totals(self) -> None:
         if self._timer is None:
             return
         self._timer.cancel()
         callers, self._callers, self._timer = self._callers, {}, None
         seen = [Put(keys.TENANTS, name, encode(at), self._ttl, MAX_TENANTS) for name, at in callers.items()]
-        self._writer.add([*seen, *self._sums.drain()])
+        active = [
+            Put(
+                keys.activity(one.tenant),
+                one.field,
+                encode(one),
+                self._ttl,
+                self._settings.journal_conversations,
+            )
+            for one in self._activities.drain()
+        ]
+        self._writer.add([*seen, *active, *self._sums.drain()])
 
 
 def _storable(report: Report) -> Report:

@@ -86,7 +86,7 @@ _COUNTS = (
 
 
 def failed(report: Report) -> bool:
-    return not 200 <= report.status < 300
+    return not 200 <= report.status < 300 or report.ending.startswith("stream_")
 
 
 def missed(report: Report) -> bool:

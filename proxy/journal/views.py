@@ -98,6 +98,7 @@ def plan(report: Report) -> Row:
         **asdict(report),
         "usage": asdict(report.usage),
         "changes": [asdict(change) for change in report.changes],
+        "failed": bool(figures["failed"]),
         "estimated_savings": figures["estimated_savings"],
         "explanation": asdict(explain(report)),
     }

@@ -16,5 +16,5 @@ class JournalSettings(BaseModel):
         description="Calls kept a day in each of a tenant's 64 groups of conversations, newest first.",
     )
     journal_conversations: int = Field(
-        2000, gt=0, description="Entries in each tenant's list of recent conversations."
+        1000, gt=0, description="Entries in each tenant's list of recent conversations."
     )

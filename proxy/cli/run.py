@@ -1,0 +1,192 @@
+"""`prefixd run -- COMMAND`: a proxy that lives as long as one command."""
+
+import argparse
+import asyncio
+import logging
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, redirect_stderr
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from proxy import logs
+from proxy.cli.options import add_settings, settings_from
+from proxy.settings import Settings
+from proxy.settings.load import SettingsError
+from proxy.settings.upstreams import DialectName, UpstreamEntry
+
+if TYPE_CHECKING:
+    from proxy.app import App
+    from proxy.journal.totals import Totals
+
+HOST = "127.0.0.1"
+NOT_RUNNABLE, NOT_FOUND = 126, 127  # as a shell reports them
+# For each vendor: the variables that clients read, the path that they expect there, and its APIs.
+_VENDORS: dict[str, tuple[tuple[str, ...], str, list[DialectName]]] = {
+    "openai": (("OPENAI_BASE_URL", "OPENAI_API_BASE"), "/v1", ["chat", "responses"]),
+    "anthropic": (("ANTHROPIC_BASE_URL",), "", ["messages"]),
+}
+_FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
+_PASSED_ON = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", *_FROM_KEYBOARD)
+
+
+def register(commands: Any) -> None:
+    summary = "Run a command with a proxy of its own, and print what that saved."
+    parser = commands.add_parser(
+        "run", help=summary, description=summary, usage="%(prog)s [options] -- COMMAND [ARGUMENT ...]"
+    )
+    parser.add_argument("argv", nargs="+", metavar="COMMAND", help="The command and its arguments.")
+    add_settings(parser)
+    parser.set_defaults(run=run)
+
+
+async def run(args: argparse.Namespace) -> int:
+    settings = _with_inherited_upstreams(settings_from(args)).model_copy(update={"host": HOST})
+    program = args.argv[0]
+    if not shutil.which(program) and not os.path.dirname(program):
+        return _cannot_run(program, "command not found", NOT_FOUND)
+    from proxy.app import create_app
+
+    with _log_to_file(settings):
+        app = create_app(settings)
+        async with _serving(app) as origin:
+            try:
+                status = await _supervise(args.argv, _environment(origin))
+            except OSError as error:
+                missing = isinstance(error, FileNotFoundError)
+                return _cannot_run(program, str(error.strerror), NOT_FOUND if missing else NOT_RUNNABLE)
+        _say(_summary(app.services.journal.totals))
+    return status
+
+
+def _with_inherited_upstreams(settings: Settings) -> Settings:
+    """Where the command would have gone without us is where we forward, unless a setting says otherwise."""
+    entries = list(settings.upstreams)
+    for vendor, (variables, _, dialects) in _VENDORS.items():
+        variable = next((name for name in variables if os.environ.get(name, "").strip()), None)
+        named = f"{vendor}_url" in settings.model_fields_set or any(one.name == vendor for one in entries)
+        if variable is None or named or settings.upstream:
+            continue
+        try:
+            # No kind and no key: the address may not be the vendor's own.
+            entries.append(UpstreamEntry(name=vendor, url=os.environ[variable], dialects=dialects))
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise SettingsError(f"{variable} (in the environment): {problem}") from None
+    return settings.model_copy(update={"upstreams": entries})
+
+
+def _environment(origin: str) -> dict[str, str]:
+    environment = dict(os.environ)
+    for variables, path, _ in _VENDORS.values():
+        environment |= dict.fromkeys(variables, origin + path)
+    if {"http_proxy", "https_proxy", "all_proxy"} & {name.lower() for name in environment}:
+        exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
+        if exempt != "*":
+            environment["no_proxy"] = environment["NO_PROXY"] = f"{exempt},{HOST}" if exempt else HOST
+    return environment
+
+
+@contextmanager
+def _log_to_file(settings: Settings) -> Iterator[None]:
+    """The terminal is the command's. The file is kept only if something was logged."""
+    descriptor, path = tempfile.mkstemp(prefix="prefixd-run-", suffix=".log")
+    try:
+        with open(descriptor, "w", encoding="utf-8") as file:
+            with redirect_stderr(file):
+                logs.configure(settings.log_level if "log_level" in settings.model_fields_set else "warning")
+            logging.captureWarnings(True)
+            yield
+    finally:
+        logging.disable()
+        if os.path.getsize(path):
+            _say(f"the proxy's log is in {path}")
+        else:
+            os.unlink(path)
+
+
+@asynccontextmanager
+async def _serving(app: "App") -> AsyncIterator[str]:
+    import uvicorn
+
+    listener = socket.create_server((HOST, 0))
+    config = uvicorn.Config(
+        app,
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_keep_alive=3600,  # the command closes first, so it never reuses a dead connection
+        timeout_graceful_shutdown=2,
+    )
+    server = uvicorn.Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    while not server.started:
+        if serving.done():
+            raise SettingsError("the proxy did not start")
+        await asyncio.sleep(0.01)
+    try:
+        yield f"http://{HOST}:{listener.getsockname()[1]}"
+    finally:
+        server.should_exit = True
+        await serving
+
+
+async def _supervise(argv: list[str], environment: dict[str, str]) -> int:
+    # Descriptors that the shell opened for the command, as with `<(...)`, must reach it. Ours never do.
+    child = subprocess.Popen(argv, env=environment, close_fds=False)
+    at_terminal = any(map(os.isatty, (0, 1, 2)))
+
+    def pass_on(number: int, _: object) -> None:
+        # A terminal signals the command too, and many take a second Ctrl-C as an order to quit.
+        if not (at_terminal and signal.Signals(number).name in _FROM_KEYBOARD):
+            child.send_signal(number)
+
+    numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
+    before = {number: signal.signal(number, pass_on) for number in numbers}
+    status = await asyncio.to_thread(child.wait)
+    for number, handler in before.items():
+        signal.signal(number, handler)
+    return status if status >= 0 else 128 - status
+
+
+def _summary(totals: "Totals") -> str:
+    from proxy.journal.wording import dollars
+
+    figures = totals.figures()
+    if not totals.calls:
+        return "no model request came through. Does the command read OPENAI_BASE_URL or ANTHROPIC_BASE_URL?"
+    line = f"{totals.calls:,} call{'s' * (totals.calls > 1)}"
+    if totals.failed:
+        line += f" ({totals.failed:,} failed)"
+    if figures["hit_rate"] is None:
+        return f"{line}."
+    line += f", {figures['hit_rate']:.0%} of input read from cache"
+    if (share := figures["estimated_savings_share"]) is None:
+        return f"{line}. No price is known, so savings are not estimated."
+    saved = figures["estimated_savings"]
+    verdict = "saved" if saved >= 0 else "more"
+    unpriced = f" Calls without a price: {totals.unpriced:,}." if totals.unpriced else ""
+    return (
+        f"{line}, {dollars(figures['cost'])} spent. "
+        f"Against going direct, an estimated {dollars(abs(saved))} {verdict} ({abs(share):.0%}).{unpriced}"
+    )
+
+
+def _cannot_run(program: str, why: str, status: int) -> int:
+    _say(f"cannot run {program!r}: {why}")
+    return status
+
+
+def _say(message: str) -> None:
+    print(f"prefixd: {message}", file=sys.stderr)

@@ -1,0 +1,17 @@
+import { get } from "./api.js";
+import { card, chip, table } from "./dom.js";
+import { count } from "./format.js";
+
+const CIRCUITS = { closed: ["no outage", "good"], half_open: ["probing", "warn"], open: ["circuit open", "bad"] };
+
+export async function upstreamsCard() {
+  const [upstreams, { version, mode, store }] = await Promise.all([get("upstreams"), get("status")]);
+  const note = [`prefixd ${version} in ${mode} mode, on ${store.kind} `, !store.healthy && chip("store down", "bad")];
+  return card("Upstreams", note, table(upstreams, [
+    ["Name", (upstream) => upstream.name],
+    ["Kind", (upstream) => upstream.kind],
+    ["Health", (upstream) => chip(...CIRCUITS[upstream.state])],
+    ["Failures in a row", (upstream) => count(upstream.failures), "number"],
+    ["In flight", (upstream) => count(upstream.active), "number"],
+  ]));
+}
