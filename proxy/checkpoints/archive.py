@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import chain
 
 from blake3 import blake3
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from proxy.checkpoints import pieces
 from proxy.checkpoints.checkpoint import Checkpoint
@@ -194,7 +194,7 @@ def _pack(checkpoint: Checkpoint, start: int) -> tuple[Record, Items]:
     items = [checkpoint.head, *(checkpoint.raw[index] for index in range(start, len(checkpoint.raw)))]
     packed = pieces.pack(items)
     record = Record(
-        **asdict(checkpoint.info()) | {"start": start},
+        **asdict(replace(checkpoint.info(), start=start)),
         count=len(checkpoint.raw),
         size=sum(map(len, items)),
         # Named by content, so that two writers of one checkpoint cannot mix their pieces.

@@ -21,8 +21,9 @@ class Original(Struct):
 
     def body(self) -> bytes:
         """A request body in which the head's fields and every message keep their bytes."""
-        fields = [self.head.strip()[1:-1]] if self.head.strip()[1:-1].strip() else []
-        if "model" not in json.loads(self.head or b"{}"):
+        head = json.loads(self.head)
+        fields = [self.head.strip()[1:-1]] if head else []
+        if "model" not in head:
             fields.insert(0, b'"model":' + json.dumps(self.record.model).encode())
         history = b"input" if self.record.dialect == "responses" else b"messages"
         return b'{%b,"%b":[%b]}' % (b",".join(fields), history, b",".join(self.raw))
@@ -33,6 +34,11 @@ class Hit(Struct):
     index: int
     role: str
     excerpt: str
+
+    def describe(self) -> dict[str, object]:
+        record = self.record
+        origin = {"checkpoint": record.id, "tenant": record.tenant, "conversation": record.conversation}
+        return {**origin, "index": self.index, "role": self.role, "excerpt": self.excerpt}
 
 
 def role_and_text(raw: bytes) -> tuple[str, str]:

@@ -35,7 +35,7 @@ def unpack(pieces: Sequence[bytes]) -> list[bytes]:
 
 def _runs(items: Iterable[bytes]) -> Iterator[bytes | memoryview]:
     """Each item after its length, in runs no longer than a piece."""
-    for item in map(memoryview, items):
+    for item in items:
         yield len(item).to_bytes(_LENGTH_BYTES)
         for start in range(0, len(item), PIECE_BYTES):
-            yield item[start : start + PIECE_BYTES]
+            yield memoryview(item)[start : start + PIECE_BYTES]

@@ -58,6 +58,7 @@ class Breaker:
 async def within(seconds: float, work: Awaitable[T]) -> T:
     """A time limit that runs in slices, so that a stall of our own loop uses up only one of them."""
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def tick(left: int) -> None:
         nonlocal timer

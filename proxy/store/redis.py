@@ -23,7 +23,8 @@ from redis.exceptions import (
 from proxy.store.base import Add, Change, Claim, Conflict, Expect, StoreError
 from proxy.store.encoding import decode, encode
 from proxy.store.errors import Refused
-from proxy.store.redis_scripts import ORDER_FIELD, READ, WRITE, Script, write_arguments
+from proxy.store.redis_scripts import READ, WRITE, Script, order_key, write_arguments
+from proxy.store.redis_wire import Wire
 
 PREFIX = b"prefixd:1:"
 
@@ -38,8 +39,9 @@ class RedisStore:
         self._url = f"{scheme.removesuffix('+cluster')}://{rest}"
         self._password = unquote(urlsplit(url).password or "")
         self._connecting = asyncio.Lock()
-        self._detected = scheme.endswith("+cluster")
+        self._detected = self._clustered = scheme.endswith("+cluster")
         self.client: Redis | RedisCluster = self._cluster() if self._detected else self._single()
+        self._wire = Wire(self._url, self._options())
 
     @staticmethod
     def key(key: str) -> bytes:
@@ -61,10 +63,8 @@ class RedisStore:
         replies = await self._evaluate(READ, [([names[i] for i in group], ()) for group in groups])
         maps: list[dict[str, bytes]] = [{} for _ in keys]
         for group, reply in zip(groups, replies, strict=True):
-            for index, flat in zip(group, reply, strict=True):
-                for at in range(0, len(flat), 2):
-                    if flat[at] != ORDER_FIELD:
-                        maps[index][decode(flat[at])] = flat[at + 1]
+            for position, flat in reply:
+                maps[group[position]] = dict(zip(map(decode, flat[::2]), flat[1::2], strict=True))
         return maps
 
     async def write(self, changes: Sequence[Change]) -> list[bytes | None]:
@@ -76,10 +76,7 @@ class RedisStore:
             (conditional if any(isinstance(changes[i], Expect) for i in group) else plain).append(group)
         results: list[bytes | None] = [None] * len(changes)
         for groups in (conditional, plain):  # so that a conflict stops the other slots' changes too
-            calls = [
-                ([names[i] for i in group], [part for i in group for part in write_arguments(changes[i])])
-                for group in groups
-            ]
+            calls = [_write_call([(names[i], changes[i]) for i in group]) for group in groups]
             for group, reply in zip(groups, await self._evaluate(WRITE, calls), strict=True):
                 if reply == 0:
                     raise Conflict(changes[group[0]].key)
@@ -124,6 +121,7 @@ class RedisStore:
 
     async def close(self) -> None:
         with self.errors():
+            await self._wire.close()
             await self.client.aclose()
 
     @contextmanager
@@ -156,7 +154,7 @@ class RedisStore:
             return
         single: Any = self.client
         if (await single.info("cluster")).get("cluster_enabled"):
-            self.client = self._cluster()
+            self.client, self._clustered = self._cluster(), True
             await single.aclose()
         self._detected = True
 
@@ -169,7 +167,7 @@ class RedisStore:
 
     def _groups(self, names: Sequence[bytes]) -> list[list[int]]:
         """The positions of the keys that one script may touch together."""
-        if isinstance(self.client, Redis):
+        if not self._clustered:
             return [list(range(len(names)))] if names else []
         slots: dict[int, list[int]] = {}
         for index, name in enumerate(names):
@@ -177,12 +175,14 @@ class RedisStore:
         return list(slots.values())
 
     async def _evaluate(self, script: Script, calls: Sequence[Call]) -> list[Any]:
+        if not calls:
+            return []
         with self.errors():
             replies = await self._send("EVALSHA", script.sha, calls)
-            unknown = [i for i, reply in enumerate(replies) if isinstance(reply, NoScriptError)]
-            again = await self._send("EVAL", script.source, [calls[i] for i in unknown])
-            for index, reply in zip(unknown, again, strict=True):
-                replies[index] = reply
+            if unknown := [i for i, reply in enumerate(replies) if isinstance(reply, NoScriptError)]:
+                again = await self._send("EVAL", script.source, [calls[i] for i in unknown])
+                for index, reply in zip(unknown, again, strict=True):
+                    replies[index] = reply
             for reply in replies:
                 if isinstance(reply, Exception):
                     raise reply
@@ -190,14 +190,15 @@ class RedisStore:
 
     async def _send(self, verb: str, script: str, calls: Sequence[Call]) -> list[Any]:
         """Each call's reply or error."""
-        client: Any = self.client
         commands = [(verb, script, len(keys), *keys, *arguments) for keys, arguments in calls]
-        if len(commands) > 1:
-            pipeline = client.pipeline()
-            for command in commands:
-                pipeline.execute_command(*command)
-            return list(await pipeline.execute(raise_on_error=False))
-        try:
-            return [await client.execute_command(*command) for command in commands]
-        except NoScriptError as error:
-            return [error]
+        if not self._clustered:
+            return [await self._wire.ask(command) for command in commands]
+        pipeline: Any = self.client.pipeline()
+        for command in commands:
+            pipeline.execute_command(*command)
+        return list(await pipeline.execute(raise_on_error=False))
+
+
+def _write_call(changes: Sequence[tuple[bytes, Change]]) -> Call:
+    keys = [key for name, _ in changes for key in (name, order_key(name))]
+    return keys, [part for _, change in changes for part in write_arguments(change)]

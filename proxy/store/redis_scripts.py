@@ -1,15 +1,17 @@
 """The Lua that makes a read or a write one command, and the arguments that it takes.
 
-A map is a hash and a log is a list. A hash written with `keep` lists those fields, oldest first,
-in one more field whose name is no UTF-8, and so cannot be a caller's.
+A map is a hash and a log is a list. Beside a hash written with `keep`, a sorted set in the same
+cluster slot orders those fields.
 """
 
+from functools import lru_cache
 from hashlib import sha1
+from itertools import count
+
+from redis.crc import key_slot
 
 from proxy.store.base import Add, Append, Change, Claim, Delete, Expect, Put
 from proxy.store.encoding import encode
-
-ORDER_FIELD = b"\xff"
 
 
 class Script:
@@ -18,50 +20,40 @@ class Script:
         self.sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
+# Gives the position and the map of each key that has one.
 READ = Script("""
-local maps = {}
+local found = {}
 for i, key in ipairs(KEYS) do
   local map = redis.pcall('HGETALL', key)
   if map.err and not string.find(map.err, 'WRONGTYPE') then return map end
-  maps[i] = map.err and {} or map
+  if #map > 0 then found[#found + 1] = {i - 1, map} end
 end
-return maps
+return found
 """)
 
-# Five arguments for each key: kind, field, value, milliseconds to live and keep.
-WRITE = Script(r"""
-local ORDER = '\255'
-
-local function order_without(key, field)
-  local packed, order = redis.call('HGET', key, ORDER), {}
-  for _, name in ipairs(packed and cmsgpack.unpack(packed) or {}) do
-    if name ~= field then order[#order + 1] = name end
-  end
-  return order
-end
-
-local function save_order(key, order)
-  if #order > 0 then redis.call('HSET', key, ORDER, cmsgpack.pack(order))
-  else redis.call('HDEL', key, ORDER) end
-end
-
-for i, key in ipairs(KEYS) do
-  local kind, field, value = unpack(ARGV, i * 5 - 4, i * 5 - 2)
+# Each change has two keys, its own and its order's, and five arguments. Gives 0 for a conflict.
+WRITE = Script("""
+for i = 1, #KEYS / 2 do
+  local key, kind, field, value = KEYS[i * 2 - 1], unpack(ARGV, i * 5 - 4, i * 5 - 2)
   if kind == 'expect' and redis.call('HGET', key, field) ~= value
     or kind == 'unset' and redis.call('HEXISTS', key, field) == 1 then return 0 end
 end
 
+local function cap(key, order, field, keep)
+  local newest = redis.call('ZRANGE', order, -1, -1, 'WITHSCORES')[2] or 0
+  redis.call('ZADD', order, newest + 1, field)
+  for _ = keep + 1, redis.call('ZCARD', order) do
+    redis.call('HDEL', key, redis.call('ZPOPMIN', order)[1])
+  end
+end
+
 local results = {}
-for i, key in ipairs(KEYS) do
+for i = 1, #KEYS / 2 do
+  local key, order = KEYS[i * 2 - 1], KEYS[i * 2]
   local kind, field, value, ttl, keep = unpack(ARGV, i * 5 - 4, i * 5)
   if kind == 'put' then
     redis.call('HSET', key, field, value)
-    if keep ~= '0' then
-      local order = order_without(key, field)
-      order[#order + 1] = field
-      while #order > tonumber(keep) do redis.call('HDEL', key, table.remove(order, 1)) end
-      save_order(key, order)
-    end
+    if keep ~= '0' then cap(key, order, field, keep) end
   elseif kind == 'claim' then
     if redis.call('HSETNX', key, field, value) == 0 then ttl = '' end
     results[#results + 1] = redis.call('HGET', key, field)
@@ -72,15 +64,34 @@ for i, key in ipairs(KEYS) do
     redis.call('LPUSH', key, value)
     redis.call('LTRIM', key, 0, keep - 1)
   elseif kind == 'remove' then
-    if redis.call('HDEL', key, field) == 1 then save_order(key, order_without(key, field)) end
+    redis.call('HDEL', key, field)
+    redis.call('ZREM', order, field)
   elseif kind == 'delete' then
-    redis.call('UNLINK', key)
+    redis.call('UNLINK', key, order)
   end
-  if ttl == 'never' then redis.call('PERSIST', key)
-  elseif ttl ~= '' then redis.call('PEXPIRE', key, ttl) end
+  for _, name in ipairs({key, order}) do
+    if ttl == 'never' then redis.call('PERSIST', name)
+    elseif ttl ~= '' then redis.call('PEXPIRE', name, ttl) end
+  end
 end
 return results
 """)
+
+
+def order_key(name: bytes) -> bytes:
+    """Outside the prefix that scans look under, and in the slot of `name`."""
+    tag, closed, _ = name.partition(b"{")[2].partition(b"}")
+    if tag and closed:
+        return b"prefixd:order:" + name
+    if b"}" not in name:
+        return b"prefixd:order:{%b}" % name
+    return b"prefixd:order:{%b}%b" % (_tag_of_slot(key_slot(name)), name)
+
+
+@lru_cache(256)
+def _tag_of_slot(slot: int) -> bytes:
+    """For a name whose stray brace keeps it from being its own tag."""
+    return next(tag for number in count() if key_slot(tag := b"%d" % number) == slot)
 
 
 def write_arguments(change: Change) -> tuple[bytes, bytes, bytes, bytes, bytes]:

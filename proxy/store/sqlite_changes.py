@@ -37,12 +37,13 @@ END;
 
 CREATE TEMP TRIGGER put_capped INSTEAD OF INSERT ON changes WHEN new.kind = 'capped' BEGIN
     {_DROP_EXPIRED}; {_RENEW};
+    DELETE FROM fields WHERE id = {_ID} AND turn <= CASE
+        WHEN NOT EXISTS (SELECT 1 FROM fields WHERE id = {_ID} AND field = new.field AND turn NOT NULL)
+        THEN (SELECT turn FROM fields WHERE id = {_ID} AND turn NOT NULL
+            ORDER BY turn DESC LIMIT 1 OFFSET new.keep - 1) END;
     INSERT INTO fields VALUES ({_ID}, new.field,
         (SELECT ifnull(max(turn), 0) + 1 FROM fields WHERE id = {_ID} AND turn NOT NULL), new.value)
         ON CONFLICT (id, field) DO UPDATE SET value = new.value, turn = excluded.turn;
-    DELETE FROM fields WHERE id = {_ID} AND turn <= (
-        SELECT turn FROM fields WHERE id = {_ID} AND turn NOT NULL
-        ORDER BY turn DESC LIMIT 1 OFFSET new.keep);
 END;
 
 CREATE TEMP TRIGGER count INSTEAD OF INSERT ON changes WHEN new.kind = 'add' BEGIN

@@ -132,3 +132,11 @@ async def test_concurrent_readers_each_get_their_own_answer(store):
     for n, read in enumerate(reads):
         if n % 3:
             assert await read == [{"f": b"%d" % n}, {}]
+
+
+@pytest.mark.parametrize("key", ["plain", "{tag}", "open{", "}stray", "{}{late}"])
+async def test_a_capped_map_starts_afresh_once_deleted(store, key):
+    await store.write([*(Put(key, name, b"", 60, keep=2) for name in "abc"), Delete(key)])
+    await store.write([Put(key, "b", b"", 60), *(Put(key, name, b"", 60, keep=2) for name in "xyz")])
+    assert set((await store.read([key]))[0]) == {"b", "y", "z"}
+    assert await keys(store) == [key]

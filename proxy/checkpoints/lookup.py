@@ -1,0 +1,46 @@
+"""What the admin API and the command share: acting on an id whose tenant may not be known."""
+
+from proxy.checkpoints.archive import Archive
+from proxy.checkpoints.record import Record
+from proxy.store.base import Store
+
+
+class NotFound(Exception):
+    pass
+
+
+class Ambiguous(Exception):
+    pass
+
+
+async def find_record(archive: Archive, tenant: str | None, name: str) -> Record:
+    """The checkpoint with this id, or the newest of the conversation with this id."""
+    record = await archive.get(tenant, name)
+    records = [record] if record else await archive.list(tenant, name)
+    if not records:
+        raise NotFound(f"no checkpoint or archived conversation has the id {name!r}")
+    if len({record.tenant for record in records}) > 1:
+        raise Ambiguous(f"several tenants have a conversation {name!r}: name the tenant")
+    return records[0]
+
+
+async def delete(archive: Archive, tenant: str | None, name: str, *, later: bool) -> int:
+    """Delete one checkpoint, or all of a conversation's. Returns how many went."""
+    record = await find_record(archive, tenant, name)
+    if record.id == name:
+        return await archive.delete(record, later=later)
+    return await archive.erase_conversation(record.tenant, name)
+
+
+async def compact(store: Store, tenant: str | None, conversation: str) -> str:
+    """Have a conversation compacted on its next request. Returns its tenant."""
+    from proxy.planning.manual import request_compaction  # planning imports this package
+
+    if tenant:
+        owners = {tenant}
+    else:
+        owners = {key.split(":")[1] async for key in store.scan("t:") if conversation in key}
+    for owner in sorted(owners):
+        if await request_compaction(store, owner, conversation):
+            return owner
+    raise NotFound(f"no live conversation has the id {conversation!r}")
