@@ -1,7 +1,8 @@
 """Time memory recall among 10,000 memories of one project, on SQLite and on Redis.
 
 The memories are synthetic: words drawn by Zipf's law, so that some are in most memories and most in few.
-Each question takes four words from one memory and adds others, and ten memories are already in the prompt.
+Each question opens with the three rarest words of one memory and goes on at random, and ten memories are
+already in the prompt. `found` shows that the work was done; it does not measure relevance on real text.
 """
 
 import argparse
@@ -53,7 +54,8 @@ async def measure(name: str, url: str, count: int, questions: int) -> None:
     for length in QUESTION_WORDS:
         times, found = [], 0
         for target in chance.choices(entries[10:], k=questions):
-            said = chance.sample(f"{target.title} {target.body}".split(), 4) + words(chance, length - 4)
+            rarest = sorted(set(target.body.split()), key=lambda word: int(word[1:]))[-3:]
+            said = rarest + words(chance, length - 3)
             turn = [Message("user", (Part("text", " ".join(said)),))]
             question = Question(
                 tenant="bench",

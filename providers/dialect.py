@@ -35,6 +35,7 @@ class Dialect(ABC):
     stateful_keys: tuple[str, ...] = ()  # with any of these the provider holds the history
     tools_take_markers = False
     system_must_precede_reply = False
+    reasoning_stands_alone = False  # as an item of its own, not inside a message
 
     # Reading
 
@@ -165,8 +166,8 @@ class Dialect(ABC):
         return [self.as_block(content)] if content[:1] == b'"' else rawjson.elements(content)
 
     @abstractmethod
-    def without_reasoning(self, raw: bytes) -> bytes | None:
-        """An assistant message with no signed or encrypted reasoning; None when it was nothing else."""
+    def without_reasoning(self, raw: bytes) -> bytes:
+        """An assistant message with no signed or encrypted reasoning in it, and no tie to any."""
 
     def with_cache_options(self, prompt: Prompt, **options: object) -> Prompt:
         merged = (prompt.value("prompt_cache_options") or {}) | options

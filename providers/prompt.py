@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from providers.dialect import Dialect
 
 Lane = Literal["stable", "tools", "messages", "records"]
+Inserted = Literal["", "records", "digest"]
 
 _TOKENS, _SIZE, _DIGEST = attrgetter("tokens"), attrgetter("size"), attrgetter("digest")
 
@@ -39,7 +40,7 @@ class Segment(Struct, frozen=True, gc=False, kw_only=True):
     positions: int = 1  # how much of the provider's look-back it uses up
     lasting: bool = False  # it sets tools, options or opaque state, so no digest can stand for it
     remote: bool = False  # it points at content that only the provider holds
-    ours: bool = False  # prefixd inserted it
+    ours: Inserted = ""  # set when prefixd inserted it
     name: str = ""  # of a tool
     meaning: bytes = b""  # of a tool: a digest that is blind to key order too
     function: bool = False  # a tool that the client runs, described by a schema

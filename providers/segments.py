@@ -10,7 +10,7 @@ from providers.content import Part
 from providers.dialect import Dialect, markers, unmarked
 from providers.hashing import digest, digest_bytes
 from providers.lru import Lru
-from providers.prompt import Segment
+from providers.prompt import Inserted, Segment
 from providers.tokens import TokenCounter
 
 FRAMING_TOKENS = 4  # what a provider wraps around each message or tool
@@ -47,7 +47,7 @@ class Segmenter:
         return replace(known, raw=raw)
 
     def made(
-        self, dialect: Dialect, recipe: Hashable, make: Callable[[], bytes], ours: bool = False
+        self, dialect: Dialect, recipe: Hashable, make: Callable[[], bytes], ours: Inserted = ""
     ) -> Segment:
         """An edited or inserted message. Every turn repeats it, so it is built once for its `recipe`."""
         segment = self._made.get((dialect.name, recipe))

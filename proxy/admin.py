@@ -26,11 +26,13 @@ def open_router(services: Services) -> APIRouter:
     async def home() -> Response:
         return RedirectResponse("prefixd/")
 
-    @routes.api_route("/healthz", methods=["GET", "HEAD"])
+    @routes.get("/healthz")
+    @routes.head("/healthz")
     async def health() -> Response:
         return JSONResponse({"status": "ok"})
 
-    @routes.api_route("/readyz", methods=["GET", "HEAD"])
+    @routes.get("/readyz")
+    @routes.head("/readyz")
     async def readiness() -> Response:
         # A dead store leaves us ready: requests still go through, and every replica would fail at once.
         if services.ready:

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
-from providers.profile import Profile, Rates
+from providers.prices import rates_for
+from providers.profile import Profile
 
-# What a cut for economy leaves besides the opening and the user's words.
-TAIL_TOKENS = 3000
-NOTES_TOKENS = 7000
-_FUTURE = 0.5  # the calls still to come, as a share of the calls so far
+TYPICAL_REMAINDER = 7000  # tokens of digest and tail that a first cut leaves
+LEAST_GAIN = 0.5  # a cut must remove this much for each token that it writes again
+_MOST_REMAINDER = 20_000  # more than this was a huge last message, which the next cut will digest
 
 
 class Outlook(Struct, frozen=True):
@@ -22,21 +22,23 @@ class Outlook(Struct, frozen=True):
 
 
 def worth_compacting(outlook: Outlook, profile: Profile) -> bool:
-    after = outlook.kept_tokens + TAIL_TOKENS + NOTES_TOKENS
-    if outlook.tokens - after < (after - outlook.kept_tokens) / 2:
+    """Cut once carrying the removable tokens has cost as much as writing the cache again will.
+
+    They piled up over the calls since the last cut, so on average each was read on half of those. With
+    steady growth this is the cheapest rhythm, and a conversation that ends right after a cut has lost no
+    more than it had already spent on waiting.
+    """
+    remainder, calls = TYPICAL_REMAINDER, outlook.calls
+    if outlook.tokens_after_cut:
+        remainder = min(
+            max(outlook.tokens_after_cut - outlook.kept_tokens, TYPICAL_REMAINDER), _MOST_REMAINDER
+        )
+        calls = outlook.calls_since_cut
+    after = outlook.kept_tokens + remainder
+    if outlook.tokens - after < remainder * LEAST_GAIN:
         return False
-    read_now, write_now = _prices(profile, outlook.tokens)
-    read_after, write_after = _prices(profile, after)
+    now, then = rates_for(profile, outlook.tokens), rates_for(profile, after)
     if outlook.cold:
-        return after * write_after < outlook.tokens * write_now
-    rewrite = (after - outlook.kept_tokens) * (write_after - read_after)
-    saving = outlook.tokens * read_now - after * read_after
-    cycle = outlook.calls_since_cut if outlook.tokens_after_cut else outlook.calls
-    return saving * min(cycle / 2, outlook.calls * _FUTURE) > rewrite
-
-
-def _prices(profile: Profile, tokens: int) -> tuple[float, float]:
-    rates: Rates | None = next((r for r in reversed(profile.rates) if tokens > r.above), None)
-    if rates is None:
-        return profile.read, profile.lifetime.write if profile.lifetime else 1.0
-    return rates.cache_read, rates.cache_write
+        return after * then.cache_write < outlook.tokens * now.cache_write
+    saving = outlook.tokens * now.cache_read - after * then.cache_read
+    return saving * calls / 2 > remainder * (then.cache_write - then.cache_read)

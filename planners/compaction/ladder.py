@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from planners.compaction.clipping import clip_largest
 from planners.compaction.cut import Cut, Stub, Veto
 from planners.compaction.digest import Budget, with_summary, write_digest
-from planners.compaction.economy import NOTES_TOKENS, TAIL_TOKENS
+from planners.compaction.economy import LEAST_GAIN, TYPICAL_REMAINDER
 from planners.compaction.exchanges import exchange_starts, opening_end
 from planners.compaction.sizes import Size, size_after, size_of
 from planners.compaction.stubs import stale_parts
@@ -21,10 +21,14 @@ _TOO_SHORT = 3  # messages
 _MIN_GAIN = 0.1  # of the prompt; less does not repay writing the cache again
 _BYTES_PER_CHAR = 1.5
 
-# Shares of the room that a guard leaves beside the fixed input and the opening.
+# Shares of the room that the guards leave beside the fixed input and the opening.
 _STUBS_SUFFICE = 0.6
-_TAIL, _NOTES, _WORDS = 0.15, 0.25, 0.35
-_MOST_TAIL, _MOST_NOTES, _MOST_WORDS = 40_000, 16_000, 60_000  # tokens, however wide the window
+_TAIL, _LAST_REPLY, _NOTES, _WORDS = 0.15, 0.3, 0.25, 0.35
+_NOTES_OF_MIDDLE = 0.4  # and of what the notes stand for
+
+# Tokens, however much room there is. A thrifty cut is one that no guard forced.
+_MOST_TAIL, _THRIFTY_TAIL, _MOST_LAST_REPLY = 40_000, 1200, 8000
+_MOST_NOTES, _MOST_WORDS = 14_000, 60_000
 
 # Shares of the window.
 _FULL = 0.97  # sizes are estimates
@@ -39,19 +43,33 @@ class Goal(Struct, frozen=True):
     limit_bytes: int | None
     window_tokens: int | None  # what must fit; only this or `hard_bytes` permits clipping recent texts
     hard_bytes: int | None = None  # a size that the upstream is known to refuse
-    tokens_per_char: float = 0.28
+    tokens_per_char: float = 0.28  # calibrated for this conversation, as `Message.tokens` is
 
 
 def plan_cut(history: Sequence[Message], current: Cut | None, goal: Goal, checkpoint: str) -> Cut | Veto:
-    """The cut to replace `current`. It is built from the client's own history, never from an earlier digest."""
+    """The cut to replace `current`, built from the client's own history and never from an earlier digest."""
     ladder = _Ladder(history, current, goal, checkpoint)
     short = len(history) <= _TOO_SHORT
-    cut = ladder.untouched if short else ladder.stubbed() or ladder.digested()
-    if not ladder.size(cut).within(ladder.hard):
-        cut = ladder.clipped(cut)
-    if ladder.gains_enough(cut):
-        return cut
-    return Veto("too_short" if short else "small_gain")
+    cut = ladder.clipped_to_fit(ladder.untouched if short else ladder.stubbed() or ladder.digested())
+    if not ladder.gains_enough(cut):
+        return Veto("too_short" if short else "small_gain")
+    return cut if ladder.pays(cut) else Veto("not_cheaper")
+
+
+def _bounds(goal: Goal, before: Size) -> tuple[Size, Size]:
+    """The size to stay well below, and the size that must not be passed."""
+    hard = Size(goal.window_tokens or inf, goal.hard_bytes or inf)
+    limit = Size(goal.limit_tokens or inf, goal.limit_bytes or inf)
+    if goal.reason == "overflow":
+        # The provider has refused this prompt, whatever the estimates say of it.
+        smaller = before * (1 - _MIN_GAIN)
+        if before.bytes > hard.bytes * (1 - _MIN_GAIN):
+            hard = hard.capped(Size(inf, smaller.bytes))
+        elif not goal.window_tokens:
+            limit = limit.capped(smaller)
+        elif before.tokens <= hard.tokens:
+            hard = hard.capped(Size(smaller.tokens, inf))
+    return limit.capped(hard), hard
 
 
 class _Ladder:
@@ -59,24 +77,17 @@ class _Ladder:
 
     def __init__(self, history: Sequence[Message], current: Cut | None, goal: Goal, checkpoint: str) -> None:
         self.history, self.current, self.goal, self.checkpoint = history, current, goal, checkpoint
-        self.fixed = Size(goal.fixed_tokens, goal.fixed_bytes)
-        self.before = self.size(current)
-        self.hard = Size(goal.window_tokens or inf, (goal.hard_bytes or inf) - 1)
-        self.limit = Size(goal.limit_tokens or inf, goal.limit_bytes or inf).capped(self.hard)
-        if goal.reason == "overflow" and self.before.within(self.hard):
-            # The provider has refused what seemed to fit, so the estimate is too low.
-            self.limit = self.limit.capped(self.before)
-            if goal.window_tokens:
-                self.hard = Size(self.before.tokens * (1 - _MIN_GAIN), self.hard.bytes)
-        self.start = opening_end(history)
-        self.digested_to = max(self.start, current.end if current else 0)
-        self.untouched = Cut(self.start, self.start, "", (), checkpoint)
-        self.outputs = tool_outputs(history)
-        self.kept = self.fixed + size_of(history[: self.start])
-        # An opening that fills the window will be clipped, so there is always some room.
-        room, least = self.limit - self.kept, self.limit * 0.25
-        self.room = Size(max(room.tokens, least.tokens), max(room.bytes, least.bytes))
         self.thrifty = goal.reason in ("economy", "resume", "manual")
+        self.outputs = tool_outputs(history)
+        self.start = opening_end(history)
+        self.digested_to = max(self.start, current.end if current and current.digest else 0)
+        self.untouched = Cut(self.start, self.start, "", (), checkpoint)
+        self.fixed = Size(goal.fixed_tokens, goal.fixed_bytes)
+        self.kept = self.fixed + size_of(history[: self.start])
+        self.before = self.size(current)
+        self.limit, self.hard = _bounds(goal, self.before)
+        # An opening that fills the window will be clipped, so there is always some room.
+        self.room = (self.limit - self.kept).at_least(self.limit * 0.25)
         self.tail_start = self._tail_start()
 
     def size(self, cut: Cut | None) -> Size:
@@ -85,72 +96,91 @@ class _Ladder:
     def stubbed(self) -> Cut | None:
         """Step 1, if it is enough. What an earlier cut digested stays digested."""
         stubs = stale_parts(self.history, self.digested_to, self.tail_start, self.checkpoint)
-        digest = self.current.digest if self.current else ""
         target = (self.kept + self.room * _STUBS_SUFFICE).capped(self.limit)
         if self.thrifty:
-            target = target.capped(Size(self.kept.tokens + TAIL_TOKENS + NOTES_TOKENS, inf))
-        cut = Cut(self.start, self.digested_to, digest, stubs, self.checkpoint)
-        if not (stubs and self.size(cut).within(target) and self.gains_enough(cut)):
+            target = target.capped(Size(self.kept.tokens + TYPICAL_REMAINDER, inf))
+        digest = self.current.digest if self.current else ""
+        trial = Cut(self.start, self.digested_to, digest, stubs, self.checkpoint)
+        if not (stubs and self.size(trial).within(target)):
             return None
-        return self._cut_at(self.digested_to, stubs)
+        cut = self._cut_at(self.digested_to, stubs)
+        return cut if self.size(cut).within(self.limit) and self.gains_enough(cut) else None
 
     def digested(self) -> Cut:
-        """Step 2. The notes, then the user's pastes, give way if that spares the newest messages."""
-        cut = self._cut_at(self.tail_start)
-        for notes, words in ((0.5, 1), (0.1, 1), (0, 0.25)):
-            if self.size(cut).within(self.hard * _FULL):
-                return cut
-            smaller = self._cut_at(self.tail_start, notes=notes, words=words)
-            if self.size(smaller).within(self.hard * _FULL):
-                return smaller
-        return cut
+        """Step 2. The notes, and then the user's pastes, give way where that spares the newest messages."""
+        cut, full = self._cut_at(self.tail_start), self.hard * _FULL
+        if self.size(cut).within(full) or not self.size(structs.replace(cut, digest="")).within(full):
+            return cut
+        smaller = (self._cut_at(self.tail_start, (), *shares) for shares in ((0.4, 1), (0, 1), (0, 0.25)))
+        return next((other for other in smaller if self.size(other).within(full)), cut)
 
-    def clipped(self, cut: Cut) -> Cut:
-        """Step 4. The last message is spared if clipping the others leaves it room."""
-        over = self.size(cut) - self.hard
-        target = self.fixed + (self.hard - self.fixed) * _AFTER_CLIPPING
-        excess = self.size(cut) - Size(
-            target.tokens if over.tokens > 0 else inf, target.bytes if over.bytes > 0 else inf
+    def clipped_to_fit(self, cut: Cut) -> Cut:
+        """Step 4, if it is needed and can help. The last message is spared if others can give the room."""
+        size, space = self.size(cut), self.hard - self.fixed
+        if size.within(self.hard) or not self.fixed.within(self.hard):
+            return cut
+        over = size - (self.fixed + space * _AFTER_CLIPPING)
+        excess = Size(
+            over.tokens if size.tokens > self.hard.tokens else 0,
+            over.bytes if size.bytes > self.hard.bytes else 0,
         )
         indexes = [*range(cut.start), *range(cut.end, len(self.history))]
-        if size_of(self.history[-1:]).within((self.hard - self.fixed) * 0.5):
-            sparing = structs.replace(
-                cut, stubs=clip_largest(self.history, indexes[:-1], excess, self.checkpoint)
-            )
+        if size_of(self.history[-1:]).within(space * 0.5):
+            sparing = self._clipped(cut, indexes[:-1], excess)
             if self.size(sparing).within(self.hard * _FULL):
                 return sparing
-        return structs.replace(cut, stubs=clip_largest(self.history, indexes, excess, self.checkpoint))
+        return self._clipped(cut, indexes, excess)
 
     def gains_enough(self, cut: Cut) -> bool:
         gain = self.before - self.size(cut)
         if self.goal.reason == "overflow" or not self.before.within(self.hard):
-            return gain.tokens > 0 or gain.bytes > 0
+            return gain.tokens > 0 or (gain.bytes > 0 and self.before.bytes > self.hard.bytes)
         if self.goal.reason == "bytes":
             return gain.bytes > self.before.bytes * _MIN_GAIN
         return gain.tokens > self.before.tokens * _MIN_GAIN
 
+    def pays(self, cut: Cut) -> bool:
+        """The economy rule has only guessed at what a cut would leave."""
+        if self.goal.reason != "economy" or not self.before.within(self.limit):
+            return True
+        after = self.size(cut)
+        rewritten = after - self.kept - size_of(self.history[-1:])
+        return (self.before - after).tokens >= rewritten.tokens * LEAST_GAIN
+
     def _tail_start(self) -> int:
         """The newest exchange stays whatever its size, and those before it while they fit."""
-        budget = (self.room * _TAIL).capped(Size(TAIL_TOKENS if self.thrifty else _MOST_TAIL, inf))
         starts = [at for at in exchange_starts(self.history, self.outputs) if at >= self.digested_to]
         if not starts:
             return self.digested_to
+        usual = (self.room * _TAIL).capped(Size(_THRIFTY_TAIL if self.thrifty else _MOST_TAIL, inf))
+        # "Yes, do that" needs the reply that it answers.
+        budget = usual.at_least((self.room * _LAST_REPLY).capped(Size(_MOST_LAST_REPLY, inf)))
         begin = starts.pop()
         tail = size_of(self.history[begin:])
-        while starts and (tail := tail + size_of(self.history[starts[-1] : begin])).within(budget):
-            begin = starts.pop()
+        for earlier in reversed(starts):
+            if self.history[begin].role == "assistant":
+                budget = usual
+            tail += size_of(self.history[earlier:begin])
+            if not tail.within(budget):
+                break
+            begin = earlier
         return begin
 
     def _cut_at(self, end: int, stubs: tuple[Stub, ...] = (), notes: float = 1, words: float = 1) -> Cut:
         if end == self.start:
             return structs.replace(self.untouched, stubs=stubs)
+        most_notes = min(_MOST_NOTES, size_of(self.history[self.start : end]).tokens * _NOTES_OF_MIDDLE)
         budget = Budget(
             words=int(self._chars(_WORDS, _MOST_WORDS) * words),
-            notes=int(self._chars(_NOTES, NOTES_TOKENS if self.thrifty else _MOST_NOTES) * notes),
+            notes=int(self._chars(_NOTES, most_notes) * notes),
+            thrifty=self.thrifty,
         )
-        digest = write_digest(self.history, self.start, end, self.outputs, budget, self.checkpoint)
+        digest = write_digest(self.history, range(self.start, end), self.outputs, budget, self.checkpoint)
         return Cut(self.start, end, digest, stubs, self.checkpoint)
 
-    def _chars(self, share: float, most_tokens: int) -> float:
+    def _clipped(self, cut: Cut, indexes: list[int], excess: Size) -> Cut:
+        return structs.replace(cut, stubs=clip_largest(self.history, indexes, excess, self.checkpoint))
+
+    def _chars(self, share: float, most_tokens: float) -> float:
         room = self.room * share
         return min(min(room.tokens, most_tokens) / self.goal.tokens_per_char, room.bytes / _BYTES_PER_CHAR)

@@ -32,6 +32,9 @@ class Size(Struct, frozen=True, gc=False):
     def capped(self, cap: "Size") -> "Size":
         return Size(min(self.tokens, cap.tokens), min(self.bytes, cap.bytes))
 
+    def at_least(self, floor: "Size") -> "Size":
+        return Size(max(self.tokens, floor.tokens), max(self.bytes, floor.bytes))
+
 
 def size_of(messages: Sequence[Message]) -> Size:
     return Size(sum(message.tokens for message in messages), sum(message.size for message in messages))

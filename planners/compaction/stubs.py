@@ -38,10 +38,12 @@ def stale_parts(history: Sequence[Message], start: int, end: int, checkpoint: st
             text = f"[prefixd: a newer task list replaced this one. It is saved in checkpoint {checkpoint}.]"
             stubs.append(Stub(index, position, text))
         elif part.kind == "result":
-            original = originals.setdefault(_fingerprint(part.text), part)
-            if original is not part and original.text == part.text:
-                text = f"[prefixd: the same as the result of call {original.ref} above. Checkpoint {checkpoint}.]"
+            fingerprint = _fingerprint(part.text)
+            if (original := originals.get(fingerprint)) and original.text == part.text:
+                text = f"[prefixd: the same as call {original.ref} returned above. Checkpoint {checkpoint}.]"
                 stubs.append(Stub(index, position, text))
+            else:
+                originals[fingerprint] = part
     return tuple(stubs)
 
 

@@ -34,7 +34,7 @@ def task_list(call: Part) -> list[Task]:
         if isinstance(items, list) and items and all(isinstance(i, dict) and "status" in i for i in items):
             return [
                 Task(
-                    next((str(item[key]) for key in _WORDING if key in item), ""),
+                    next((item[key] for key in _WORDING if isinstance(item.get(key), str)), ""),
                     str(item["status"]),
                     str(item.get("priority", "medium")),
                 )

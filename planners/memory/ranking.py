@@ -12,7 +12,7 @@ from planners.memory.terms import heading_terms, terms
 
 QUERY_TERMS = 48
 QUERY_CHARS = 1500  # from each end of a text: people ask before or after what they paste
-POSTINGS = 1500  # read for one question, however many memories there are
+POSTINGS = 400  # read for one question, however many memories there are
 BY_CHANCE = 3  # a match is telling if at most this many memories would share its terms by chance
 RUNNER_UP = 0.4  # the share of the best score below which a match is noise
 
@@ -47,7 +47,8 @@ def query_terms(texts: Sequence[str]) -> list[str]:
     """The last text goes first, since clients put their reminders before the user's own words."""
     found: dict[str, None] = {}
     for text in reversed(texts[-8:]):
-        head, tail = terms(text[:QUERY_CHARS]), terms(text[-QUERY_CHARS:])
+        head = terms(text[:QUERY_CHARS])
+        tail = terms(text[-QUERY_CHARS:]) if len(text) > QUERY_CHARS else head
         found |= dict.fromkeys((*head[: QUERY_TERMS // 2], *reversed(tail)))
         if len(found) >= QUERY_TERMS:
             break

@@ -9,7 +9,7 @@ from planners.memory.model import Fact
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han and Hangul
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0dff])"  # `\w` leaves out the vowel signs of Indic scripts
-_WORD = re.compile(rf"([{_UNSPACED}]+)|{_LETTER}{{2,40}}")
+_WORD = re.compile(rf"([{_UNSPACED}]+)|({_LETTER}{{2,40}})")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|ed|es|(?<![su])s|e|y)$")
@@ -38,12 +38,12 @@ def _without_accents(text: str) -> str:
 
 
 def _words(text: str) -> Iterator[str]:
-    for match in _WORD.finditer(text):
-        if run := match[1]:
+    for run, word in dict.fromkeys(_WORD.findall(text)):
+        if run:
             yield from (run[at : at + 2] for at in range(max(1, len(run) - 1)))
             continue
-        yield _stem(match[0])
-        if not match[0].islower() and len(pieces := _HUMP.split(match[0])) > 1:
+        yield _stem(word)
+        if not word.islower() and len(pieces := _HUMP.split(word)) > 1:
             yield from map(_stem, pieces)
 
 

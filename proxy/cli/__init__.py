@@ -15,7 +15,7 @@ from importlib.metadata import version
 
 from proxy.settings.load import SettingsError
 
-COMMANDS = ("serve", "explain", "memories")
+COMMANDS = ("serve", "run", "explain", "checkpoints", "memories")
 
 
 def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:

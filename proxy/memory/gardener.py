@@ -106,11 +106,9 @@ class Gardener:
         return passes
 
     async def _pass(self, name: str, enabled: bool, dry_run: bool) -> Pass:
-        if not dry_run and not enabled:
-            return Pass(name, f"garden_{name} is off")
-        if not dry_run and self._model is None:
-            return Pass(name, NO_MODEL)
-        done = Pass(name, None if enabled else f"garden_{name} is off")
+        done = Pass(name, f"garden_{name} is off" if not enabled else None if self._model else NO_MODEL)
+        if done.skipped and not dry_run:
+            return done
         worklist = await self._worklist(done)
         if self._model is not None and not dry_run:
             for failures, chore in worklist[: self._settings.garden_cap]:

@@ -19,7 +19,7 @@ from proxy.store.sqlite import SqliteStore
 
 VERSION = 1
 PAGE = 200
-CANDIDATES = 24
+CANDIDATES = 12
 ATTEMPTS = 8
 EVERY = "*"  # a term that every active memory has, so that the index counts them
 ABOVE_ALL_IDS = "~"

@@ -1,7 +1,7 @@
-"""Memories in plain Redis, with no module: four keys for each tenant, on one node of a cluster.
+"""Memories in plain Redis, with no module: five keys for each tenant, on one node of a cluster.
 
 The index is one sorted set of `token id` members with equal scores. Such a set is ordered as text,
-so a token's postings are a range, which Redis counts and reads in logarithmic time.
+so a token's postings are a range, which Redis finds in logarithmic time.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from proxy.store.redis import RedisStore
 from proxy.store.redis_scripts import Script
 
 TENANTS = "memory:tenants:v1"
-_KEYS = ("documents", "revisions", "ids", "index")
+_KEYS = ("documents", "revisions", "ids", "index", "counts")
 _NAMED = f"local {', '.join(_KEYS)} = unpack(KEYS)\n"
 
 # Six arguments for each swap: id, old revision and tokens, new revision, tokens and document.
@@ -27,8 +27,14 @@ for at = 1, #ARGV, 6 do
   local id, _, old_tokens, revision, tokens, document = unpack(ARGV, at, at + 5)
   -- First, because a full Redis stops a script only at its first write, and only one that adds.
   if revision ~= '' then redis.call('HSET', documents, id, document) end
-  for token in string.gmatch(old_tokens, '%x+') do redis.call('ZREM', index, token .. ' ' .. id) end
-  for token in string.gmatch(tokens, '%x+') do redis.call('ZADD', index, 0, token .. ' ' .. id) end
+  for token in string.gmatch(old_tokens, '%x+') do
+    redis.call('ZREM', index, token .. ' ' .. id)
+    if redis.call('HINCRBY', counts, token, -1) < 1 then redis.call('HDEL', counts, token) end
+  end
+  for token in string.gmatch(tokens, '%x+') do
+    redis.call('ZADD', index, 0, token .. ' ' .. id)
+    redis.call('HINCRBY', counts, token, 1)
+  end
   if revision == '' then
     redis.call('HDEL', documents, id)
     redis.call('HDEL', revisions, id)
@@ -50,11 +56,9 @@ local page = redis.call('ZREVRANGEBYLEX', ids, '(' .. ARGV[1], '-', 'LIMIT', 0, 
 return #page > 0 and redis.call('HMGET', documents, unpack(page)) or {{}}
 """)
 _COUNTS = Script(f"""{_NAMED}
-local counts = {{}}
-for at, token in ipairs(ARGV) do
-  counts[at] = redis.call('ZLEXCOUNT', index, '[' .. token .. ' ', '(' .. token .. '!')
-end
-return counts
+local found = {{}}
+for token in string.gmatch(ARGV[1], '%x+') do found[#found + 1] = redis.call('HGET', counts, token) or 0 end
+return table.concat(found, ' ')
 """)
 _POSTINGS = Script(f"""{_NAMED}
 local lists = {{}}
@@ -88,7 +92,7 @@ class RedisShelf:
         return [document.decode() for document in await self._run(_PAGE, tenant, before, count) if document]
 
     async def counts(self, tenant: str, tokens: Sequence[str]) -> list[int]:
-        return list(await self._run(_COUNTS, tenant, *tokens))
+        return list(map(int, (await self._run(_COUNTS, tenant, " ".join(tokens))).split()))
 
     async def postings(self, tenant: str, quotas: Mapping[str, int]) -> list[list[str]]:
         lists = await self._run(

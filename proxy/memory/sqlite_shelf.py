@@ -18,19 +18,25 @@ _SCHEMA = (
         document TEXT NOT NULL, tokens TEXT NOT NULL, UNIQUE (tenant, id))""",
     """CREATE VIRTUAL TABLE IF NOT EXISTS memory_index_v1 USING fts5(
         tokens, content=memories_v1, content_rowid=row, tokenize=ascii, detail=none, columnsize=0)""",
-    "CREATE VIRTUAL TABLE IF NOT EXISTS memory_counts_v1 USING fts5vocab(memory_index_v1, row)",
+    # FTS5 can count a token's rows only by walking them all.
+    "CREATE TABLE IF NOT EXISTS memory_counts_v1 (token TEXT PRIMARY KEY, n INTEGER NOT NULL) WITHOUT ROWID",
     "CREATE INDEX IF NOT EXISTS memory_ids_v1 ON memories_v1 (row, id)",
     """CREATE TRIGGER IF NOT EXISTS memory_added_v1 AFTER INSERT ON memories_v1 BEGIN
-        INSERT INTO memory_index_v1 (rowid, tokens) VALUES (new.row, new.tokens); END""",
+        INSERT INTO memory_index_v1 (rowid, tokens) VALUES (new.row, new.tokens);
+        INSERT INTO memory_counts_v1 SELECT value, 1 FROM json_each(new.tokens) WHERE true
+            ON CONFLICT (token) DO UPDATE SET n = n + 1;
+        END""",
     """CREATE TRIGGER IF NOT EXISTS memory_removed_v1 AFTER DELETE ON memories_v1 BEGIN
         INSERT INTO memory_index_v1 (memory_index_v1, rowid, tokens) VALUES ('delete', old.row, old.tokens);
+        DELETE FROM memory_counts_v1 WHERE n = 1 AND token IN (SELECT value FROM json_each(old.tokens));
+        UPDATE memory_counts_v1 SET n = n - 1 WHERE token IN (SELECT value FROM json_each(old.tokens));
         END""",
 )
 _CHOSEN = "FROM memories_v1 WHERE tenant = ? AND id IN (SELECT value FROM json_each(?))"
 _INSERT = """INSERT INTO memories_v1 (tenant, id, revision, document, tokens)
     SELECT ?, json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
     json_extract(value, '$[3]') FROM json_each(?)"""
-_COUNTS = "SELECT json_group_object(term, doc) FROM json_each(?) CROSS JOIN memory_counts_v1 ON term = value"
+_COUNTS = "SELECT json_group_object(token, n) FROM json_each(?) CROSS JOIN memory_counts_v1 ON token = value"
 _POSTINGS = """(SELECT group_concat(id, ' ') FROM (
     SELECT rowid AS hit FROM memory_index_v1(?) ORDER BY rowid DESC LIMIT ?
 ) CROSS JOIN memories_v1 INDEXED BY memory_ids_v1 ON row = hit)"""
@@ -44,7 +50,7 @@ class SqliteShelf:
     async def swap(self, tenant: str, swaps: Sequence[Swap]) -> bool:
         chosen = (tenant, json.dumps([swap.id for swap in swaps]))
         expected = {swap.id: swap.old.revision for swap in swaps if swap.old}
-        rows = [(s.id, s.new.revision, s.new.document, " ".join(s.new.tokens)) for s in swaps if s.new]
+        rows = [(s.id, s.new.revision, s.new.document, s.new.tokens) for s in swaps if s.new]
 
         def work(connection: sqlite3.Connection) -> bool:
             if dict(connection.execute(f"SELECT id, revision {_CHOSEN}", chosen)) != expected:

@@ -112,7 +112,11 @@ class Exchange:
 
     async def _open_answer(self) -> Failure | None:
         settings, job, outgoing = self._settings, self._job, self._plan.outgoing
-        response = await self._dispatcher.open(self._call())
+        call = self._call()
+        try:
+            response = await self._dispatcher.open(call)
+        finally:
+            job.charged = call.tenant is None
         replies, content_type = job.incoming.dialect.replies, response.headers.get("content-type", "")
         streamed = "event-stream" in content_type or (job.request.stream and "json" not in content_type)
         if streamed and response.status == 200:
@@ -138,7 +142,7 @@ class Exchange:
         mode = incoming.headers.get("x-prefixd-mode", self._settings.mode).lower()
         if job.body.encoding and mode == "observe" and body == job.body.plain:
             body, headers["content-encoding"] = job.body.raw, job.body.encoding
-        tenant, job.charged = None if job.charged else incoming.caller.tenant, True
+        tenant = None if job.charged else incoming.caller.tenant
         url = self._hop.upstream.url(incoming.route.path, self._query)
         return Call(self._hop, url, headers, body, tenant=tenant, tokens=tokens)
 

@@ -84,7 +84,7 @@ class Passthrough:
                 self._dispatcher.failed(call.hop, error)
                 if (pause := self._dispatcher.retry_pause(call.hop, error.kind, causes, retries, {})) is None:
                     raise
-            call.tenant, retries = None, retries + 1
+            retries += 1
             await asyncio.sleep(pause)
 
     def _account(self, incoming: Incoming, hop: Hop, status: int, ending: str) -> None:

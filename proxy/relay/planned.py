@@ -17,6 +17,7 @@ from proxy.upstream.dispatch import Dispatcher
 from proxy.upstream.routes import Hop, Routes
 
 _NEAR_LIMIT = 0.9
+_MAX_ASKED = 1000
 
 
 class PlannedRelay:
@@ -31,6 +32,7 @@ class PlannedRelay:
     ) -> None:
         self._settings, self._planning, self._routes = settings, planning, routes
         self._dispatcher, self._cache, self._metrics = dispatcher, cache, metrics
+        self._asked: set[str] = set()  # tenants just asked to compact
 
     async def serve(self, client: Client, incoming: Incoming, body: Body) -> None:
         began = time.perf_counter()
@@ -39,7 +41,7 @@ class PlannedRelay:
         )
         job = Job(client, incoming, body, request, planning_seconds=time.perf_counter() - began)
         hops = self._routes.chain(incoming.dialect.name, request.model, incoming.caller)
-        if len(body.plain) > self._settings.max_body_bytes * _NEAR_LIMIT and self._edits_allowed(incoming):
+        if len(body.plain) > self._settings.max_body_bytes * _NEAR_LIMIT and self._should_ask(incoming):
             return await self._ask_to_compact(job)
         self._check_budget(request)
         # The answer to a stateful request depends on a history that its body does not show.
@@ -65,8 +67,14 @@ class PlannedRelay:
                 return exchange.report
             self._metrics.fallbacks.labels(hop.upstream.name).inc()
 
-    def _edits_allowed(self, incoming: Incoming) -> bool:
-        return incoming.headers.get("x-prefixd-mode", self._settings.mode).lower() != "observe"
+    def _should_ask(self, incoming: Incoming) -> bool:
+        """Every other time, for the client's request for a summary is as large, and must go through."""
+        if incoming.headers.get("x-prefixd-mode", self._settings.mode).lower() == "observe":
+            return False
+        if len(self._asked) >= _MAX_ASKED:
+            self._asked.clear()
+        self._asked ^= {incoming.caller.tenant}
+        return incoming.caller.tenant in self._asked
 
     async def _ask_to_compact(self, job: Job) -> None:
         """A client that we compact for sees small usage and grows for ever. Overflow makes it act."""

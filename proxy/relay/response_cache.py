@@ -142,8 +142,9 @@ class ResponseCache:
                     return Lookup("hit", entry)
         if flight := self._flights.get(key):
             with client:
-                if entry := await asyncio.shield(flight):
-                    return Lookup("shared", entry)
+                entry = await asyncio.shield(flight)
+            if entry and self._clock() - entry.time < oldest:
+                return Lookup("shared", entry)
         return Lookup("miss")
 
     async def _read(self, key: str) -> Entry | None:

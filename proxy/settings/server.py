@@ -1,13 +1,22 @@
 """Settings of the listening socket, its limits, and who may use it."""
 
 from ipaddress import ip_address
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 NAME_PATTERN = r"^[A-Za-z0-9_.-]{1,64}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
-Secret = Annotated[SecretStr, Field(min_length=1)]
+
+
+def _fits_a_header(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value()
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("must be one line of ASCII, and not empty")
+    return secret
+
+
+Secret = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 
 
 def is_loopback(host: str) -> bool:
@@ -90,3 +99,14 @@ class AccessSettings(BaseModel):
     allowed_origins: list[str] = Field(
         default=[], description="On loopback, web origins that may call prefixd."
     )
+
+    @model_validator(mode="after")
+    def _keys_hold(self) -> Self:
+        if self.require_proxy_key and not self.proxy_keys:
+            raise ValueError("`require_proxy_key` needs `proxy_keys`")
+        secrets = [entry.key for entry in self.proxy_keys] + [
+            t for t in (self.admin_token, self.read_token) if t
+        ]
+        if len(set(secrets)) < len(secrets):
+            raise ValueError("`proxy_keys`, `admin_token` and `read_token` must all differ")
+        return self

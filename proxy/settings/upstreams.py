@@ -12,9 +12,15 @@ DialectName = Literal["chat", "responses", "messages"]
 
 
 def _checked_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must start with http:// or https:// and name a host")
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its words quote the URL
+        valid = False
+    if not valid:
+        raise ValueError("expected http:// or https://, a host, and perhaps a port and a path")
+    if parts.path.rstrip("/").endswith(("/chat/completions", "/responses", "/messages")):
+        raise ValueError("expected the base URL, without the route at its end")
     if parts.username is not None:
         raise ValueError("must not hold a user name or password; set the upstream's key instead")
     return url

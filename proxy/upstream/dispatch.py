@@ -29,7 +29,7 @@ class Call:
     headers: Mapping[str, str]
     body: Body
     method: str = "POST"
-    tenant: str | None = None  # whose allowance pays; None when it has paid for this request already
+    tenant: str | None = None  # whose allowance pays; cleared once it has, so that a retry is free
     tokens: int = 0
     background: bool = False
     decode: bool = True
@@ -108,6 +108,7 @@ class Dispatcher:
                 self._metrics.throttled.labels(upstream.name, "refused").inc()
                 raise
         if call.tenant is not None:
+            call.tenant = None
             self._budget.earn()
         await upstream.gate.enter(background=call.background)
 

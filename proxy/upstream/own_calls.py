@@ -59,7 +59,7 @@ class UpstreamCalls:
             pause = self._dispatcher.retry_pause(call.hop, answer.kind, _RETRIED, retries, headers)
             if pause is None:
                 break
-            call.tenant, retries = None, retries + 1
+            retries += 1
             await asyncio.sleep(pause)
         # The provider's own words can quote the prompt or the key, and this message gets logged.
         status = f" ({answer.status})" if isinstance(answer, Failure) else ""

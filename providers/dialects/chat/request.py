@@ -60,7 +60,7 @@ class Chat(Dialect):
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
         return dumps({"model": model, "messages": messages, "max_completion_tokens": max_tokens})
 
-    def without_reasoning(self, raw: bytes) -> bytes | None:
+    def without_reasoning(self, raw: bytes) -> bytes:
         """`reasoning_content` stays: it is plain text, and DeepSeek refuses turns that lack it."""
         value = rawjson.loads(raw)
         for index, call in enumerate(value.get("tool_calls") or ()):

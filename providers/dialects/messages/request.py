@@ -91,7 +91,7 @@ class Messages(Dialect):
     def clipped_arguments(self, path: Path, text: str) -> bytes:
         return dumps({"clipped": text})
 
-    def without_reasoning(self, raw: bytes) -> bytes | None:
+    def without_reasoning(self, raw: bytes) -> bytes:
         kinds = _types(rawjson.loads(raw))
         if not any(kind in _THINKING for kind in kinds):
             return raw

@@ -34,6 +34,7 @@ class Responses(Dialect):
     output_limit_keys = ("max_output_tokens",)
     settings_keys = ("reasoning", "text", "tool_choice", "parallel_tool_calls", "service_tier")
     stateful_keys = ("previous_response_id", "conversation")
+    reasoning_stands_alone = True
 
     def role(self, value: Any) -> Role:
         if not isinstance(value, dict) or _type(value) == "message":
@@ -101,11 +102,9 @@ class Responses(Dialect):
         items = [{"role": "developer", "content": instructions}, {"role": "user", "content": text}]
         return dumps({"model": model, "input": items, "max_output_tokens": max_tokens, "store": False})
 
-    def without_reasoning(self, raw: bytes) -> bytes | None:
+    def without_reasoning(self, raw: bytes) -> bytes:
         """An item that keeps its id is refused once the reasoning before it is gone."""
         kind = _type(rawjson.loads(raw))
-        if kind == "reasoning":
-            return None
         return rawjson.replaced(raw, ("id",), None) if kind == "message" or kind in _ARGUMENTS else raw
 
     def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:

@@ -1,0 +1,120 @@
+"""The texts of a history that a digest may quote, newest first, and bounded in amount."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from providers.content import Message, Part
+
+_TEXT_CHARS = 60_000  # of a longer text only the ends are read, which also keeps each regex call short
+_ALL_CHARS = 600_000
+_MOST_SOURCES = 3000
+_LABEL_CHARS = 110
+_WORD = re.compile(r"(?<![\\<])(?:https?://|/)?\w[\w./@-]{3,160}")
+# What sets a path, a symbol or an id apart from a word of prose.
+_TECHNICAL = re.compile(r"[_./]\w|[a-z][A-Z]|[A-Z]{2}[a-z]|[A-Za-z]-?\d|\d[A-Za-z]|\d{5}")
+
+
+class Source(Struct, frozen=True, gc=False):
+    index: int  # of its message
+    own: bool  # the agent wrote it; otherwise it is a tool's output
+    label: str  # the call or command that it is, or that it answers; empty for prose
+    text: str
+    age: int  # characters between it and the end of the history
+    names: tuple[str, ...]
+
+
+def read_sources(history: Sequence[Message], start: int, end: int, outputs: frozenset[int]) -> list[Source]:
+    """The newest texts from `start` on: a bounded share of the tail after `end`, and of the middle."""
+    sources: list[Source] = []
+    technical: dict[str, str] = {}
+    labels: dict[int, str] = {}
+    age = 0
+    for first, last, chars in ((end, len(history), _ALL_CHARS // 4), (start, end, _ALL_CHARS)):
+        most_age, most_sources = age + chars, len(sources) + _MOST_SOURCES
+        for index, part in _quotable(history, first, last, outputs):
+            if age > most_age or len(sources) > most_sources:
+                break
+            own = history[index].role == "assistant"
+            text = _readable(part)
+            cause = part if own else _cause(history, index, part)
+            if cause and id(cause) not in labels:
+                labels[id(cause)] = _label(cause, text if own else _readable(cause))
+            label = labels[id(cause)] if cause else ""
+            names = _names(text, technical)
+            sources.append(Source(index, own, label, text, age, names))
+            age += len(text)
+    return sources
+
+
+def names_in(text: str) -> tuple[str, ...]:
+    """The paths, symbols and ids in a text, each once."""
+    return _names(text, {})
+
+
+def one_line(text: str, chars: int) -> str:
+    line = " ".join(text[: chars * 4].split())
+    return line if len(line) <= chars else f"{line[:chars]}…"
+
+
+def _names(text: str, technical: dict[str, str]) -> tuple[str, ...]:
+    words = dict.fromkeys(_WORD.findall(text))
+    for word in words.keys() - technical.keys():
+        technical[word] = word.rstrip("./-") if _TECHNICAL.search(word) else ""
+    return tuple(dict.fromkeys(filter(None, map(technical.__getitem__, words))))
+
+
+def _quotable(
+    history: Sequence[Message], start: int, end: int, outputs: frozenset[int]
+) -> Iterator[tuple[int, Part]]:
+    for index in range(end - 1, start - 1, -1):
+        prose = history[index].role == "assistant" or index in outputs
+        for part in reversed(history[index].parts):
+            if part.kind == "call" or (
+                part.text and (part.kind == "result" or (prose and part.kind == "text"))
+            ):
+                yield index, part
+
+
+def _readable(part: Part) -> str:
+    """Arguments are given as their values, so that code in them has its own lines again."""
+    if len(part.text) > _TEXT_CHARS:
+        text = f"{part.text[: _TEXT_CHARS // 2]}\n…\n{part.text[-_TEXT_CHARS // 2 :]}"
+        return text.replace("\\n", "\n") if part.kind == "call" else text
+    if part.kind != "call":
+        return part.text
+    try:
+        return "\n".join(_arguments(json.loads(part.text)))
+    except (ValueError, RecursionError):
+        return part.text
+
+
+def _arguments(arguments: object) -> Iterator[str]:
+    pending = [("", arguments)]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, dict):
+            pending += [(f"{name[:64]}=", inner) for name, inner in reversed(value.items())]
+        elif isinstance(value, list):
+            pending += [("" if at else key, inner) for at, inner in enumerate(value)][::-1]
+        else:
+            text = value if isinstance(value, str) else json.dumps(value)
+            yield f"{key}\n{text}" if key and "\n" in text else f"{key}{text}"
+
+
+def _label(part: Part, text: str) -> str:
+    if part.kind == "call":
+        return one_line(f"{part.name[:64]} {text[: _LABEL_CHARS * 4]}", _LABEL_CHARS)
+    fenced = text.split("```")
+    return one_line(fenced[-2].partition("\n")[2], _LABEL_CHARS) if len(fenced) > 2 else ""
+
+
+def _cause(history: Sequence[Message], index: int, output: Part) -> Part | None:
+    """The nearest call with this result's id or, without function calling, the reply before."""
+    for earlier in range(index - 1, max(index - 65, -1), -1):
+        for part in history[earlier].parts[-64:]:
+            if part.kind == ("call" if output.kind == "result" else "text") and part.ref == output.ref:
+                return part
+    return None

@@ -1,0 +1,71 @@
+"""Lines added to the instructions of a conversation that is certainly the same become records."""
+
+from msgspec.structs import replace
+
+from planners.edits import Edits, Pin, Record
+from planners.records import ADDITIONS_KEY, appended
+from planners.situation import Situation
+from planners.system_text import LINE_BYTES, Line
+from providers.hashing import digest
+
+MOST_NEW_CHARS = 2000
+MOST_ADDED_CHARS = 16_000
+_CONTEXT_CHARS = 60
+
+
+def plan(situation: Situation, edits: Edits) -> Edits:
+    pin = edits.pin
+    if pin is None and situation.earlier_lines and situation.hints.caching:
+        pin = Pin(situation.earlier_lines, b"")
+    if pin is None:
+        return edits
+    lines = situation.system.lines
+    added = situation.system.added_since(pin.base)
+    new = _new_lines(lines, added, pin.added) if added else None
+    if added is None or new is None or not situation.insertion_point or not _is_small(lines, added, new):
+        return withdraw(edits)
+    pin = Pin(pin.base, b"".join(_exact(lines[number]) for number in added))
+    text = _wording(lines, new)
+    update = [Record(ADDITIONS_KEY, "text", text, retention="timeline")] if text else []
+    return replace(edits, pin=pin, records=appended(edits.records, update, situation.insertion_point))
+
+
+def withdraw(edits: Edits) -> Edits:
+    return replace(edits, pin=None, records=tuple(r for r in edits.records if r.key != ADDITIONS_KEY))
+
+
+def _exact(line: Line) -> bytes:
+    return digest(line.text)[:LINE_BYTES]
+
+
+def _new_lines(lines: list[Line], added: list[int], recorded: bytes) -> list[int] | None:
+    """The added lines that no record holds yet; None if a recorded one was removed or reworded."""
+    new, offset = [], 0
+    for number in added:
+        if recorded.startswith(_exact(lines[number]), offset):
+            offset += LINE_BYTES
+        else:
+            new.append(number)
+    return new if offset == len(recorded) else None
+
+
+def _is_small(lines: list[Line], added: list[int], new: list[int]) -> bool:
+    def chars(numbers: list[int]) -> int:
+        return sum(len(lines[number].text) for number in numbers)
+
+    only_text = all(lines[number].is_text for number in added)
+    return only_text and chars(new) <= MOST_NEW_CHARS and chars(added) <= MOST_ADDED_CHARS
+
+
+def _wording(lines: list[Line], new: list[int]) -> str:
+    """Each run of new lines, after the line that it follows, since its meaning may depend on its section."""
+    if not any(lines[number].text.strip() for number in new):
+        return ""
+    pieces = []
+    for index, number in enumerate(new):
+        if not index or new[index - 1] != number - 1:
+            above = (lines[n].text.strip() for n in range(number - 1, -1, -1) if not lines[n].slots)
+            context = next(filter(None, above), "")[-_CONTEXT_CHARS:]
+            pieces.append(f"[after: {context}]" if context else "[at the start]")
+        pieces.append(lines[number].text)
+    return "\n".join(pieces)

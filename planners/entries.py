@@ -1,0 +1,70 @@
+"""The ledger's format. An entry holds what one request changed, and names the entry before it."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from planners.edits import NO_EDITS, Edits, Record
+from providers import rawjson
+
+VERSION = 1
+
+
+class UnknownFormat(ValueError):
+    pass
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    parent: str  # empty when the entry stands alone
+    since: float  # when the oldest entry that it depends on was written
+    changes: dict[str, Any]  # fields of `Edits` that it sets
+    records: tuple[Record, ...]  # those that it appends
+
+
+class Head(Struct, frozen=True):
+    """The newest entry of a conversation, and what all its entries come to."""
+
+    id: str = ""
+    edits: Edits = NO_EDITS
+    since: float = 0.0
+
+
+def entry_for(head: Head, edits: Edits, now: float, max_age: float) -> Entry:
+    """Start afresh when records were withdrawn, and before the entries depended on expire."""
+    old = head.edits
+    extends = head.id and edits.records[: len(old.records)] == old.records and now - head.since < max_age
+    if not extends:
+        old = NO_EDITS
+    names = [name for name in Edits.__struct_fields__ if name != "records"]
+    return Entry(
+        parent=head.id if extends else "",
+        since=head.since if extends else now,
+        changes={name: getattr(edits, name) for name in names if getattr(edits, name) != getattr(old, name)},
+        records=edits.records[len(old.records) :],
+    )
+
+
+def apply(parent: Head, entry_id: str, entry: Entry) -> Head:
+    changed = msgspec.convert(entry.changes, Edits)
+    changes = {name: getattr(changed, name) for name in entry.changes}
+    return Head(
+        entry_id, replace(parent.edits, records=parent.edits.records + entry.records, **changes), entry.since
+    )
+
+
+def encode(entry: Entry) -> bytes:
+    """JSON, because MessagePack cannot hold the lone surrogates that users' text may."""
+    return rawjson.dumps(msgspec.to_builtins(entry))
+
+
+def decode(raw: bytes) -> Entry:
+    try:
+        fields = rawjson.loads(raw)
+        if fields["version"] == VERSION:
+            return msgspec.convert(fields, Entry)
+    except (ValueError, LookupError, TypeError):
+        pass
+    raise UnknownFormat

@@ -1,0 +1,46 @@
+"""What traffic has shown about all the conversations under one set of instructions."""
+
+from msgspec import Struct
+
+_LEAST_EVIDENCE = 5
+_MEMORY = 64  # older conversations count for half each time this many have opened
+# Writing a tail costs 0.25 of its price and saves 0.9 if it is read, so it pays from about one in four.
+_WORTH_WRITING = 0.25
+
+
+class Tally(Struct, frozen=True, array_like=True):
+    opened: float = 0
+    continued: float = 0
+
+    def with_opening(self) -> "Tally":
+        weight = 0.5 if self.opened >= _MEMORY else 1
+        return Tally(self.opened * weight + 1, self.continued * weight)
+
+    def with_continuation(self) -> "Tally":
+        return Tally(self.opened, min(self.opened, self.continued + 1))
+
+    @property
+    def is_evidence(self) -> bool:
+        return self.opened >= _LEAST_EVIDENCE
+
+    @property
+    def one_shot(self) -> bool:
+        return self.is_evidence and self.continued < self.opened * _WORTH_WRITING
+
+
+class Habit(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    version: int
+    values: bytes  # as first seen
+    varying: frozenset[bytes] = frozenset()
+    tally: Tally = Tally()
+    chained: bool = False  # some callers leave their history with the provider
+    used: dict[bytes, float] = {}  # when each fixed prefix, as received or as sent, last reached a model
+
+
+HABIT_VERSION = 1
+MOST_PREFIXES = 16
+
+
+def with_use(used: dict[bytes, float], prefixes: list[bytes], now: float) -> dict[bytes, float]:
+    newest = sorted((used | dict.fromkeys(prefixes, now)).items(), key=lambda item: item[1])
+    return dict(newest[-MOST_PREFIXES:])

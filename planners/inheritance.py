@@ -1,0 +1,75 @@
+"""Which of an earlier request's edits this one may repeat.
+
+Two customers can send the same words under instructions that name each of them. So a value that was
+put in one request's prompt is repeated only for a request that states that value itself, or that is
+certainly the same conversation, or whose values differ only by a clock that has ticked.
+"""
+
+from msgspec.structs import replace
+
+from planners.clocks import ticked
+from planners.editors.placeholders import current_values
+from planners.edits import NO_EDITS, Edits, Record
+from planners.records import is_derived, live, record_digest
+from planners.situation import Situation
+
+
+def inherit(situation: Situation, edits: Edits) -> Edits:
+    lineage, parent = situation.lineage, situation.lineage.parent
+    if parent is None or parent.dialect != situation.prompt.dialect.name or edits is NO_EDITS:
+        return NO_EDITS
+    if lineage.reach < parent.received.count:
+        edits = edits.within(lineage.reach)
+    if parent.variant == situation.variant:
+        return edits
+    if lineage.reach == len(situation.prompt.messages):
+        # A retry with other values: what its sibling was told on this turn is not its own.
+        edits = replace(edits, records=tuple(r for r in edits.records if r.at < situation.insertion_point))
+    if parent.project != situation.hints.project:
+        edits = replace(edits, records=tuple(r for r in edits.records if r.authority != "retrieved"))
+    if lineage.certain:
+        return edits
+    current = {record.key: record for record in (*current_values(situation, edits), *situation.stated)}
+    if _only_clocks_differ(situation, edits, current):
+        return edits
+    return _for_a_look_alike(situation, edits, current)
+
+
+def _only_clocks_differ(situation: Situation, edits: Edits, current: dict[str, Record]) -> bool:
+    lineage, parent = situation.lineage, situation.lineage.parent
+    assert parent
+    same_asker = parent.identity == situation.hints.identity and parent.template == situation.system.template
+    if not same_asker or lineage.contradicted or lineage.previous is None:
+        return False
+    if not situation.system.changed_since(parent.values) <= set(edits.placeholders):
+        return False
+    elapsed = situation.now - parent.time
+    return all(
+        key in current
+        and (
+            _same(record, current[key])
+            or (is_derived(record) and ticked(record.body, current[key].body, elapsed))
+        )
+        for key, record in live(edits.records).items()
+        if not _is_shared(situation, record)
+    )
+
+
+def _for_a_look_alike(situation: Situation, edits: Edits, current: dict[str, Record]) -> Edits:
+    records = tuple(
+        record
+        for record in edits.records
+        if _is_shared(situation, record) or (record.key in current and _same(record, current[record.key]))
+    )
+    compaction = None if edits.compaction and edits.compaction.private else edits.compaction
+    tools = () if edits.tool_changes else edits.tools
+    return replace(edits, records=records, compaction=compaction, pin=None, tools=tools, tool_changes=())
+
+
+def _is_shared(situation: Situation, record: Record) -> bool:
+    """What was recalled from a project's memories is for anyone in that project."""
+    return record.key.startswith(("memory:", "passage:")) and bool(situation.hints.project)
+
+
+def _same(one: Record, other: Record) -> bool:
+    return record_digest(one) == record_digest(other)

@@ -1,0 +1,40 @@
+"""Keep signed reasoning valid when what precedes it changes."""
+
+from msgspec.structs import replace
+
+from planners.edits import Edits
+from planners.situation import Situation
+
+
+def after_edit(situation: Situation, before: Edits, after: Edits) -> Edits:
+    """Stale reasoning goes once, when the prefix changes. What is reasoned later is valid and stays."""
+    if situation.foreign and situation.has_reasoning:
+        return without_any(situation, after)
+    if situation.profile.bound_reasoning != "refused" or not _rewrites_prefix(before, after):
+        return after
+    return gone_stale(situation, after)
+
+
+def gone_stale(situation: Situation, edits: Edits) -> Edits:
+    """A tool round that is still open keeps its reasoning, for the provider to drop in its own way."""
+    messages = situation.prompt.messages
+    if not situation.has_reasoning:
+        return edits
+    newest = messages[messages.newest_exchange :]
+    is_open = any(segment.results for segment in newest) and any(segment.reasoning for segment in newest)
+    return replace(
+        edits, stale_before=len(messages), open_round=messages.newest_exchange if is_open else len(messages)
+    )
+
+
+def without_any(situation: Situation, edits: Edits) -> Edits:
+    count = len(situation.prompt.messages)
+    compaction = None if edits.compaction and edits.compaction.items else edits.compaction
+    return replace(edits, stale_before=count, open_round=count, compaction=compaction)
+
+
+def _rewrites_prefix(before: Edits, after: Edits) -> bool:
+    cut = after.compaction != before.compaction and not (after.compaction and after.compaction.items)
+    withdrawn = after.records[: len(before.records)] != before.records
+    unpinned = (before.pin and not after.pin) or (before.tools and before.tools != after.tools)
+    return cut or withdrawn or bool(unpinned) or after.placeholders != before.placeholders

@@ -1,0 +1,71 @@
+"""Everything that planners may look at for one attempt at one upstream."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from planners.edits import Record
+from planners.habits import Habit, Tally
+from planners.hints import Hints
+from planners.lessons import Lesson
+from planners.policy import Policy
+from planners.recognition import Lineage
+from planners.system_text import SystemText
+from providers.profile import Profile
+from providers.prompt import Prompt
+from providers.segments import Segmenter
+
+_ONE_SHOT_PURPOSES = ("classification", "extraction", "interjection_classification", "compaction")
+
+
+@dataclass(kw_only=True)
+class Situation:
+    prompt: Prompt  # as received
+    system: SystemText
+    hints: Hints
+    variant: bytes
+    stated: Sequence[Record]  # in the `prefixd` field
+    lineage: Lineage
+    tenant: str
+    conversation: str
+    upstream: str
+    model: str
+    foreign: bool  # this upstream cannot read the history's reasoning
+    profile: Profile
+    lesson: Lesson
+    habit: Habit | None
+    novel: Tally  # of conversations whose instructions had not been seen before
+    policy: Policy
+    segmenter: Segmenter
+    now: float
+    recalled: Sequence[Record] = ()
+    first_tools: tuple[str, ...] = ()  # these tools, as the tenant first sent them
+    earlier_tools: tuple[str, ...] = ()  # the parent's tools, when they were others
+    earlier_lines: bytes = b""  # the lines of the parent's instructions, when they were others
+    shards: int = 1
+
+    @property
+    def opens(self) -> bool:
+        return not self.prompt.messages.newest_exchange
+
+    @cached_property
+    def insertion_point(self) -> int:
+        """Where a new record goes: after the newest input, but before a prefill or a closing instruction."""
+        messages = self.prompt.messages
+        index = len(messages)
+        while index and messages[index - 1].role in ("assistant", "system"):
+            index -= 1
+        return index
+
+    @cached_property
+    def has_reasoning(self) -> bool:
+        return any(segment.reasoning for segment in self.prompt.messages)
+
+    @property
+    def one_shot(self) -> bool:
+        """Whether what follows the shared prefix is unlikely ever to be read again."""
+        if self.lineage.previous:
+            return False
+        if self.habit and self.habit.tally.is_evidence:
+            return self.habit.tally.one_shot
+        return self.hints.purpose in _ONE_SHOT_PURPOSES or (self.habit is None and self.novel.one_shot)

@@ -1,0 +1,76 @@
+"""A built wheel serves from outside the checkout. Its dependencies are this environment's."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+import zipfile
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+
+from tests.support import Conversation, ProxyProcess
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = ("providers", "planners", "proxy")
+SOURCES = [
+    path
+    for package in PACKAGES
+    for path in (ROOT / package).rglob("*")
+    if path.is_file() and "__pycache__" not in path.parts and not path.name.startswith(".")
+]
+
+
+def python(*arguments, cwd):
+    subprocess.run([sys.executable, "-m", *arguments], cwd=cwd, check=True)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    python("hatchling", "build", "--target", "wheel", "--directory", folder, cwd=ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_the_packages_with_their_data_and_nothing_else(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert shipped == {path.relative_to(ROOT).as_posix() for path in SOURCES}
+
+
+def test_the_installed_wheel_serves(wheel, tmp_path, monkeypatch, provider, proxy_settings):
+    site = tmp_path / "site"
+    python("pip", "install", "--quiet", "--no-deps", "--no-index", "--target", site, wheel, cwd=tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    origin = subprocess.check_output([sys.executable, "-c", "import proxy; print(proxy)"], cwd=tmp_path)
+    assert str(site) in origin.decode()
+
+    proxy = ProxyProcess(proxy_settings({}), tmp_path, command=[site / "bin" / "prefixd"])
+    try:
+        provider.say("Served from a wheel.")
+        response = Conversation("messages", proxy).say("Hello?")
+        assert "Served from a wheel." in response.text
+        assert response.headers["x-prefixd-reset"] == "cold_start"
+        assert "<html" in proxy.http.get("/prefixd/").text
+    finally:
+        proxy.stop()
+
+
+def test_every_imported_library_is_a_declared_dependency():
+    def normal(requirement):
+        return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
+
+    modules = set()
+    for path in (path for path in SOURCES if path.suffix == ".py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = (
+                    [node.module] if isinstance(node, ast.ImportFrom) else [each.name for each in node.names]
+                )
+                modules |= {name.partition(".")[0] for name in names}
+    owners = packages_distributions()
+    imported = {normal(owners[name][0]) for name in modules - sys.stdlib_module_names - set(PACKAGES)}
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert imported - set(map(normal, declared)) == set()

@@ -1,0 +1,88 @@
+"""`prefixd explain`, on the store of a proxy that real requests went through."""
+
+import json
+
+import pytest
+
+from proxy.cli import main
+from tests.support import Conversation
+from tests.support.conversation import filler
+
+
+@pytest.fixture
+def explain(proxy_settings, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "400")
+
+    def explain(*arguments):
+        capsys.readouterr()
+        status = main(["explain", *arguments, "--store", proxy_settings({})["store"]])
+        out, err = capsys.readouterr()
+        return status, out + err
+
+    return explain
+
+
+def break_the_system_prompt(proxy, dialect="messages", new="Answer in French."):
+    """Three turns, of which the second misses. Gives their plans."""
+    talk = Conversation(dialect, proxy, system=f"Answer in English.\n{filler('rules', 3000)}")
+    talk.headers["x-prefixd-session"] = "one"
+    responses = [talk.say("One")]
+    talk.system = talk.system.replace("Answer in English.", new)
+    responses += [talk.say("Two"), talk.say("Three")]
+    proxy.stop()
+    return [response.headers["x-prefixd-plan"] for response in responses]
+
+
+def test_the_default_is_the_last_miss(start_proxy, explain, dialect):
+    plans = break_the_system_prompt(start_proxy(), dialect)
+
+    status, text = explain()
+
+    assert status == 0
+    assert text.startswith("The system prompt changed (stable_changed).")
+    for words in (
+        plans[1],
+        "Lane stable",
+        "segment ",
+        "the miss is an estimated $",
+        "Keep the system prompt",
+    ):
+        assert words in text
+    assert "French" not in text
+
+
+def test_a_plan_can_be_named(start_proxy, explain):
+    plans = break_the_system_prompt(start_proxy())
+
+    assert explain(f" {plans[2].upper()}\r")[1].startswith("The prefix held.")
+    assert json.loads(explain(plans[0], "--json")[1])["reset"] == "cold_start"
+    assert explain(plans[0], "--tenant", "another")[0] == 1
+
+
+def test_captured_text_is_shown_and_cannot_steer_the_terminal(start_proxy, explain):
+    break_the_system_prompt(start_proxy(capture_prompts=True), new="[red]French\x1b[2J\x9b\u202e\ud835")
+
+    _, text = explain()
+
+    assert "[red]French" in text
+    assert "English" in text
+    assert not {"\x1b", "\x9b", "\u202e"} & set(text)
+
+
+def test_without_a_miss_the_newest_request_is_explained(start_proxy, explain):
+    proxy = start_proxy()
+    plan = Conversation("chat", proxy).say("Hi").headers["x-prefixd-plan"]
+    proxy.stop()
+
+    _, text = explain()
+
+    assert text.startswith("No miss is on record")
+    assert plan in text
+
+
+@pytest.mark.parametrize("arguments", [(), ("no-such-plan",)])
+def test_an_empty_store_names_the_likely_cause(explain, arguments):
+    status, text = explain(*arguments)
+
+    assert status == 1
+    assert "the same --store or --config" in text

@@ -1,0 +1,72 @@
+"""Makes docs/dashboard.png from six simulated hours of traffic through the proxy to the fake provider.
+
+Run it as `pytest tests/proxy/dashboard/screenshot.py`; an ordinary test run does not collect it.
+"""
+
+import random
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from tests.support import Conversation, filler
+
+PICTURE = Path(__file__).parents[3] / "docs" / "dashboard.png"
+
+
+def coding_agent(proxy, provider, chance, clock):
+    """Sets no cache markers, and reads files until the guard trips."""
+    talk = Conversation("messages", proxy, system=filler("agent", 5000), tools=["read", "edit", "test"])
+    provider.call("read")
+    talk.say(f"Fix bug {chance.randrange(10**6)}.")
+    for turn in range(chance.randint(18, 34)):
+        yield
+        provider.call("read", {"path": f"src/module_{turn}.py"})
+        talk.answer_tools(filler(f"module_{turn}", chance.randint(600, 3200)))
+
+
+def support_bot(proxy, provider, chance, clock):
+    """Opens its system prompt with the time."""
+    talk = Conversation("chat", proxy, headers={"x-prefixd-session": str(chance.random())})
+    for turn in range(chance.randint(5, 9)):
+        now = datetime.fromtimestamp(clock(), UTC).isoformat(timespec="seconds")
+        talk.system = f"The time is {now}.\n{filler('policy', 7000)}"
+        talk.say(filler(f"question-{chance.random()}-{turn}", 200))
+        yield
+
+
+def researcher(proxy, provider, chance, clock):
+    """Rewrites a tool's description, and later an earlier message."""
+    talk = Conversation("responses", proxy, system=filler("research", 4000), tools=["search"])
+    talk.headers["x-prefixd-session"] = str(chance.random())
+    for turn in range(9):
+        if turn == 4:
+            talk.tools = [{"type": "function", "name": "search", "description": "Search.", "parameters": {}}]
+        if turn == 7:
+            talk.history[2] = {"role": "user", "content": "(shortened)"}
+        talk.say(filler(f"source-{chance.random()}", 1500))
+        yield
+
+
+def send_traffic(proxy, provider, clock):
+    chance, running = random.Random(1), []
+    clock.advance(-6 * 3600)
+    for step in range(235):
+        if step % 13 == 0 or len(running) < 2:
+            client = chance.choice([coding_agent, coding_agent, support_bot, support_bot, researcher])
+            running.append(client(proxy, provider, chance, clock))
+        running = [client for client in running if next(client, "over") != "over"]
+        clock.advance(90)
+
+
+def test_take_the_picture(start_proxy, provider, clock):
+    proxy = start_proxy(max_tokens=40_000, tenant="demo")
+    send_traffic(proxy, provider, clock)
+    proxy.stop()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 1000}, device_scale_factor=1.5)
+        page.goto(f"{start_proxy().url}/prefixd/#/?hours=6")
+        page.locator("canvas").first.wait_for()
+        page.screenshot(path=PICTURE, full_page=True)

@@ -1,0 +1,97 @@
+import json
+from itertools import pairwise
+
+import pytest
+
+from tests.support import Conversation, FakeProvider, Reply, assert_extends, eventually, filler
+
+STATED = "By the way, the staging database listens on port 6543."
+FACT = "The staging database is on port 6543."
+ASKED = "Which port does the staging database have?"
+MEMORIES = "/prefixd/v1/memories"
+SHOP = {"x-prefixd-project": "shop"}
+
+
+@pytest.fixture
+def background(clock):
+    """A model that extracts the fact only from evidence that states it."""
+    server = FakeProvider(clock)
+    found = [{"title": "Staging database", "body": FACT}]
+    server.handler = lambda request: Reply(json.dumps({"memories": found if STATED in request.text else []}))
+    yield server
+    server.stop()
+
+
+def talk_until_gone(chat, provider, text):
+    """Goes on until a compaction takes the text. That must be the only break in the prefix."""
+    for turn in range(30):
+        provider.say(filler(f"answer-{turn}", 700))
+        chat.say(f"Go on with step {turn}.")
+        if text not in provider.last.text:
+            break
+    assert text not in provider.last.text
+    for earlier, later in pairwise(provider.received[:-1]):
+        assert_extends(earlier, later)
+
+
+def test_a_fact_outlives_compaction_within_its_project(dialect, store_url, start_proxy, provider, background):
+    settings = {"store": store_url, "max_tokens": 6000, "memory_extract": True, "memory_recall": True}
+    settings |= {"background_model": "gpt-5.5", "background_key": "sk-own", "background_url": background.url}
+    proxy = start_proxy(**settings)
+    chat = Conversation(dialect, proxy, system="You are an engineer.", headers=SHOP)
+    chat.say("Let us plan the release.")
+    provider.say(f"{filler('plan', 700)} {STATED} {filler('rest', 700)}")
+    chat.say("Look around.")
+    chat.say("Good.")
+    talk_until_gone(chat, provider, STATED)
+    compacted = len(provider.received) - 1
+    [memory] = eventually(lambda: proxy.http.get(MEMORIES).json()["data"], "Extraction")
+    assert (memory["project"], background.last.headers["authorization"]) == ("shop", "Bearer sk-own")
+
+    assert FACT not in provider.last.text
+    for replica in (proxy, start_proxy(**settings)):
+        chat.proxy = replica
+        chat.say(ASKED)
+        assert provider.last.text.count(FACT) == 1
+    for earlier, later in pairwise(provider.received[compacted:]):
+        assert_extends(earlier, later)
+
+    def reaches(**client):
+        Conversation(dialect, proxy, system="You are an engineer.", **client).say(ASKED)
+        return "6543" in provider.last.text
+
+    assert reaches(headers=SHOP)
+    assert not reaches(headers={"x-prefixd-project": "blog"})
+    assert not reaches()
+    assert not reaches(headers=SHOP, key="sk-another-tenant")
+    assert provider.refusals == []
+
+
+def test_a_correction_is_appended(dialect, start_proxy, provider):
+    proxy = start_proxy(tenant="acme", memory_recall=True)
+    old = proxy.http.post(MEMORIES, json={"title": "Staging database", "body": FACT}).json()["id"]
+    chat = Conversation(dialect, proxy)
+    chat.say(ASKED)
+    proxy.http.post(MEMORIES, json={"title": "Staging database", "body": "Now on 7654.", "supersedes": [old]})
+    chat.say("Thanks.")
+    chat.say(ASKED)
+    first, second, third = provider.received
+    assert_extends(first, second)
+    assert_extends(second, third)
+    assert second.text.count(old) == third.text.count(old) == first.text.count(old) + 1  # the tombstone
+    assert third.text.count(FACT) == third.text.count("Now on 7654.") == 1
+
+
+def test_a_compacted_passage_comes_back_when_it_is_named(dialect, store_url, start_proxy, provider):
+    proxy = start_proxy(store=store_url, max_tokens=6000, archive_recall=True)
+    source = "def retry_budget(calls):\n    return a tenth of the calls, and never fewer than three"
+    chat = Conversation(dialect, proxy, tools=["read"])
+    provider.call("read", {"path": "limits.py"})
+    chat.say("Review the limits.")
+    chat.answer_tools(f"{filler('before', 700)}\n\n{source}\n\n{filler('after', 700)}")
+    talk_until_gone(chat, provider, "never fewer than three")
+    for _ in range(2):
+        chat.say("What does retry_budget return?")
+        assert provider.last.text.count("never fewer than three") == 1
+        assert_extends(*provider.received[-2:])
+    assert provider.last.body["tools"] == provider.received[0].body["tools"]

@@ -1,0 +1,119 @@
+"""Each side is cut at each phase, and both ends are checked."""
+
+import json
+import socket
+import threading
+import time
+
+import httpx2
+import pytest
+
+from tests.proxy.scripted import CHAT, DONE, STOP, ask, event, hang_up, question, reset, stall, stream, word
+from tests.support.running import eventually
+
+
+def ended(proxy, ending):
+    eventually(lambda: proxy.metric("prefixd_requests_total", ending=ending) == 1, ending)
+    services = proxy.app.services
+    eventually(lambda: services.front.in_flight == 0)
+    assert services.front.bodies.held == 0
+    assert not any(upstream.gate.active for upstream in services.routes.upstreams.values())
+
+
+def raw_request(proxy, body, length=None):
+    client = socket.create_connection(("127.0.0.1", proxy.port), 10)
+    head = f"POST {CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length or len(body)}\r\n\r\n"
+    client.sendall(head.encode() + body)
+    return client
+
+
+@pytest.mark.parametrize(
+    ("rest", "settings", "ending"),
+    [
+        ([hang_up], {}, "stream_reset"),
+        ([], {}, "stream_reset"),  # HTTP ends well, but the events do not
+        ([stall], {"idle_timeout": 0.2}, "stream_timeout"),
+        ([b"data: " + b"x" * 600, b"x" * 600, stall], {"max_event_bytes": 1000}, "stream_oversize"),
+    ],
+)
+def test_a_stream_that_dies_upstream_looks_broken(bench, rest, settings, ending):
+    gate = threading.Event()
+    upstream = bench.upstream(stream(word("a"), gate, *rest))
+    proxy = bench.proxy(upstream, retry_on=["lost"], **settings)
+    with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
+        chunks = reply.iter_bytes()
+        assert next(chunks) == word("a")
+        gate.set()
+        with pytest.raises(httpx2.RemoteProtocolError):
+            list(chunks)
+    ended(proxy, ending)
+    assert len(upstream.seen) == 1
+
+
+def test_an_error_after_content_is_relayed_and_counted(bench):
+    error = event({"error": {"type": "overloaded_error", "message": "Overloaded"}})
+    upstream = bench.upstream(stream(word("a"), error))
+    proxy = bench.proxy(upstream)
+    assert ask(proxy, question(stream=True)).content == word("a") + error
+    ended(proxy, "stream_error")
+    assert proxy.metric("prefixd_upstream_failures_total", kind="overloaded") == 1
+    assert len(upstream.seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "status", "ending"),
+    [
+        (reset, 502, "upstream_reset"),
+        (stream(hang_up), 502, "upstream_reset"),
+        (stall, 504, "upstream_timeout"),
+    ],
+)
+def test_a_request_that_may_be_billed_is_not_sent_again(bench, step, status, ending):
+    upstream = bench.upstream(step)
+    proxy = bench.proxy(upstream, first_byte_timeout=0.5)
+    assert ask(proxy).status_code == status
+    ended(proxy, ending)
+    assert len(upstream.seen) == 1
+
+
+def test_a_client_that_leaves_in_mid_stream_stops_the_upstream(bench):
+    upstream = bench.upstream(stream(word("a"), stall))
+    proxy = bench.proxy(upstream)
+    with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
+        next(reply.iter_bytes())
+    eventually(upstream.abandoned.is_set)
+    ended(proxy, "client_left_streaming")
+
+
+def test_a_client_that_leaves_after_the_last_event_was_served(bench):
+    proxy = bench.proxy(bench.upstream(stream(word("a") + STOP + DONE, stall)))
+    with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
+        next(reply.iter_bytes())
+    ended(proxy, "done")
+
+
+def test_a_client_that_leaves_while_waiting_stops_the_upstream(bench):
+    upstream = bench.upstream(stall)
+    proxy = bench.proxy(upstream)
+    with raw_request(proxy, json.dumps(question()).encode()):
+        eventually(lambda: upstream.seen)
+    eventually(upstream.abandoned.is_set)
+    ended(proxy, "client_left_waiting")
+
+
+def test_half_a_request_is_never_sent(bench):
+    upstream = bench.upstream()
+    proxy = bench.proxy(upstream, body_timeout=0.3)
+    with raw_request(proxy, b'{"model"', length=100) as stalled:
+        raw_request(proxy, b'{"model"', length=100).close()
+        assert stalled.recv(100).startswith(b"HTTP/1.1 408")
+    assert proxy.metric("prefixd_rejected_requests_total", code="client_left") == 1
+    assert (upstream.seen, proxy.app.services.front.bodies.held) == ([], 0)
+
+
+def test_a_slow_reader_is_not_taken_for_a_silent_upstream(bench):
+    big = word("x" * 100_000)
+    proxy = bench.proxy(bench.upstream(stream(*[big] * 200, STOP, DONE)), idle_timeout=0.5)
+    with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
+        time.sleep(1.1)
+        assert len(reply.read()) == 200 * len(big) + len(STOP + DONE)

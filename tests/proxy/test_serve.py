@@ -1,0 +1,64 @@
+"""`prefixd serve` as a process: workers, the log, and SIGTERM."""
+
+import json
+import threading
+import time
+
+import httpx2
+import pytest
+
+from tests.proxy.scripted import CHAT, DONE, KEY, STOP, ask, failure, question, stall, stream, word
+from tests.support.running import ProxyProcess, eventually, is_up
+
+
+@pytest.fixture
+def serve(bench, tmp_path):
+    def start(upstream, **settings):
+        proxy = ProxyProcess({"upstream": upstream.url, "store": bench.store, **settings}, tmp_path)
+        bench.callback(proxy.stop)
+        return proxy
+
+    return start
+
+
+def requests_logged(proxy):
+    lines = [json.loads(line) for line in proxy.log.read_text().splitlines()]
+    return [line for line in lines if line["event"] == "request"]
+
+
+def test_sigterm_fails_readiness_then_stops_accepting_then_lets_streams_finish(bench, serve):
+    gate = threading.Event()
+    proxy = serve(bench.upstream(stream(word("a"), gate, STOP, DONE)), drain_delay=2)
+    with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
+        proxy.process.terminate()
+        eventually(lambda: proxy.http.get("/readyz").status_code == 503)
+        assert ask(proxy).status_code == 200
+        eventually(lambda: not is_up(f"{proxy.url}/healthz"))
+        gate.set()
+        assert reply.read() == word("a") + STOP + DONE
+    assert proxy.process.wait(20) == 0
+    plan = reply.headers["x-prefixd-plan"]
+    assert bench.proxy(clock=time.time).http.get(f"/prefixd/v1/plans/{plan}").status_code == 200
+
+
+def test_a_stream_still_open_at_the_deadline_looks_broken(bench, serve):
+    proxy = serve(bench.upstream(stream(word("a"), stall)), drain_seconds=1)
+    with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
+        proxy.process.terminate()
+        with pytest.raises(httpx2.RemoteProtocolError):
+            reply.read()
+    assert proxy.process.wait(20) == 0
+    assert [line["ending"] for line in requests_logged(proxy)] == ["shutdown"]
+
+
+def test_workers_share_their_metrics_and_log_one_clean_line_a_request(bench, serve):
+    proxy = serve(bench.upstream(failure(401, "Bad key sk-caller for SECRET-PROMPT")), workers=2)
+    for number in range(12):
+        ask(proxy, question("SECRET-PROMPT", model=f"m{number % 2}\n"), KEY | {"connection": "close"})
+    proxy.http.get("/v1/models?key=sk-caller", headers=KEY)
+    eventually(lambda: len(requests_logged(proxy)) == 13)
+    for _ in range(4):
+        proxy.http.get("/healthz", headers={"connection": "close"})
+        assert proxy.metric("prefixd_requests_total", model="other") == 12
+    assert "SECRET-PROMPT" not in proxy.log.read_text()
+    assert "sk-caller" not in proxy.log.read_text()
