@@ -4,7 +4,7 @@ import pytest
 
 from proxy.cli import COMMANDS, build_parser, main
 from proxy.cli.options import settings_from
-from proxy.settings import GROUPS, Settings
+from proxy.settings import GROUPS, Settings, reference
 
 ROUTED = """
 port = 1
@@ -114,3 +114,17 @@ def test_every_command_has_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
     assert f"prefixd {command}" in capsys.readouterr().out
+
+
+def test_the_reference_page_is_current():
+    assert reference.PAGE.read_text("utf-8") == reference.render(), (
+        "docs/settings.md is stale: run `make docs`"
+    )
+
+
+def test_the_reference_page_gives_kinds_bounds_and_defaults():
+    page = reference.render()
+    assert "| `port` | integer ≥ 0, ≤ 65535 | `8787` |" in page
+    assert "| `max_body_bytes` | integer > 0 | `134217728` (128 MiB) |" in page
+    assert "| `admin_token` | secret |  |" in page
+    assert "| `store` | text |  |" in page
