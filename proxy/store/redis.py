@@ -24,7 +24,7 @@ from proxy.store.base import Add, Change, Claim, Conflict, Expect, StoreError
 from proxy.store.encoding import decode, encode
 from proxy.store.errors import Refused
 from proxy.store.redis_scripts import READ, WRITE, Script, order_key, write_arguments
-from proxy.store.redis_wire import Wire
+from proxy.store.redis_wire import MAX_CONNECTIONS, Wire
 
 PREFIX = b"prefixd:1:"
 
@@ -38,7 +38,7 @@ class RedisStore:
         scheme, _, rest = url.partition("://")
         self._url = f"{scheme.removesuffix('+cluster')}://{rest}"
         self._password = unquote(urlsplit(url).password or "")
-        self._connecting = asyncio.Lock()
+        self._connecting, self._pipelines = asyncio.Lock(), asyncio.Semaphore(MAX_CONNECTIONS)
         self._detected = self._clustered = scheme.endswith("+cluster")
         self.client: Redis | RedisCluster = self._cluster() if self._detected else self._single()
         self._wire = Wire(self._url, self._options())
@@ -143,7 +143,9 @@ class RedisStore:
         return {"retry": Retry(NoBackoff(), 0), "socket_timeout": None, "protocol": 2}
 
     def _single(self) -> Redis:
-        pool = BlockingConnectionPool.from_url(self._url, max_connections=32, timeout=None, **self._options())
+        pool = BlockingConnectionPool.from_url(
+            self._url, max_connections=MAX_CONNECTIONS, timeout=None, **self._options()
+        )
         return Redis.from_pool(pool)
 
     def _cluster(self) -> RedisCluster:
@@ -196,7 +198,8 @@ class RedisStore:
         pipeline: Any = self.client.pipeline()
         for command in commands:
             pipeline.execute_command(*command)
-        return list(await pipeline.execute(raise_on_error=False))
+        async with self._pipelines:  # each holds a connection to every node that it touches
+            return list(await pipeline.execute(raise_on_error=False))
 
 
 def _write_call(changes: Sequence[tuple[bytes, Change]]) -> Call:

@@ -8,13 +8,13 @@ from redis.asyncio import ConnectionPool, SSLConnection
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import ResponseError
 
-_MAX_CONNECTIONS = 32
+MAX_CONNECTIONS = 32
 
 
 class Wire:
     def __init__(self, url: str, options: dict[str, Any]) -> None:
         self._factory: Any = ConnectionPool.from_url(url, **options)
-        self._turns = asyncio.Semaphore(_MAX_CONNECTIONS)
+        self._turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self._all: list[Any] = []
         self._idle: list[Any] = []
 

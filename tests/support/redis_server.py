@@ -103,20 +103,37 @@ class RedisCluster:
             node.flush()
 
 
+def certificate(folder):
+    """Options for redis-server that make it present a new self-signed certificate, `folder / "cert"`."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out cert"
+    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(f"openssl {request} {names}".split(), cwd=folder, check=True, capture_output=True)
+    files = {"cert": "cert", "key": "key", "ca-cert": "cert"}
+    options = [word for kind, name in files.items() for word in (f"--tls-{kind}-file", folder / name)]
+    return [*options, "--tls-auth-clients", "no"]
+
+
 @contextmanager
-def running_cluster(folder, *, durable=False):
+def running_cluster(folder, *, durable=False, password=None, tls=False):
+    """With `tls`, nodes talk to each other and to the cluster's `url` in TLS."""
+    secure = [*certificate(folder), "--tls-cluster", "yes"] if tls else []
     with ExitStack() as stack:
         nodes = []
         for index, (first, last) in enumerate([(0, 5460), (5461, 10922), (10923, 16383)]):
-            bus = free_port()
-            options = ["--cluster-enabled", "yes", "--cluster-port", bus]
-            node = stack.enter_context(RedisServer(folder / f"node{index}", *options, durable=durable))
+            bus, tls_port = free_port(), free_port() if tls else 0
+            options = ["--cluster-enabled", "yes", "--cluster-port", bus, "--tls-port", tls_port, *secure]
+            node = RedisServer(folder / f"node{index}", *options, durable=durable, password=password)
+            stack.enter_context(node)
             node.command("CLUSTER", "ADDSLOTSRANGE", first, last)
             node.command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
             for other in nodes:
-                other.command("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
+                other.command("CLUSTER", "MEET", "127.0.0.1", tls_port or node.port, bus)
             nodes.append(node)
         cluster = RedisCluster(nodes)
+        if tls:
+            cluster.url = f"rediss://127.0.0.1:{tls_port}?ssl_ca_certs={folder}/cert"
         cluster.wait_until_ready()
         yield cluster
 

@@ -1,8 +1,6 @@
 """Redis's kinds of URL, its durability, and what happens when it fails."""
 
 import asyncio
-import shutil
-import subprocess
 import time
 import traceback
 
@@ -13,7 +11,7 @@ from proxy.settings.storage import StorageSettings
 from proxy.store.base import Delete, Put, StoreError
 from proxy.store.breaker import within
 from proxy.store.errors import Refused, Resting
-from tests.support.redis_server import RedisServer, free_port, running_cluster
+from tests.support.redis_server import RedisServer, certificate, free_port, running_cluster
 
 PUT = [Put("k", "f", b"v", 60)]
 
@@ -63,14 +61,9 @@ async def test_a_unix_socket(tmp_path_factory, opened):
         await round_trip(opened(f"unix://{folder}/r.sock"))
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 async def test_tls_checks_the_certificate(tmp_path, opened):
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out cert"
-    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(f"openssl {request} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
     port = free_port()
-    options = f"--tls-port {port} --tls-cert-file cert --tls-key-file key --tls-auth-clients no"
-    with RedisServer(tmp_path, *options.split(), password="secret") as server:
+    with RedisServer(tmp_path, "--tls-port", port, *certificate(tmp_path), password="secret") as server:
         url = f"rediss://:secret@127.0.0.1:{port}"
         store = opened(f"{url}?ssl_ca_certs={tmp_path}/cert", store_timeout=10)
         await asyncio.gather(*(round_trip(store) for _ in range(4)))
@@ -85,6 +78,13 @@ async def test_a_cluster_may_be_named(redis_cluster_url, opened):
     store = opened(redis_cluster_url.replace("redis:", "redis+cluster:"), store_timeout=10)
     await round_trip(store)
     assert await store.durable()
+
+
+async def test_a_burst_opens_a_bounded_number_of_connections(shared_redis_cluster, opened):
+    store, node = opened(shared_redis_cluster.url, store_timeout=30), shared_redis_cluster.nodes[1]
+    before = node.command("INFO")["total_connections_received"]
+    await asyncio.gather(*(store.read([f"k{n}" for n in range(9)]) for _ in range(200)))
+    assert node.command("INFO")["total_connections_received"] - before < 40
 
 
 async def test_durable_only_while_redis_persists_and_does_not_evict(redis_server, opened):
