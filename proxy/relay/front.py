@@ -39,7 +39,7 @@ class Front:
         self._planned, self._passthrough = planned, passthrough
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        client = Client(receive, send, self._settings.body_timeout)
+        client = Client(receive, send, self._settings)
         self.in_flight += 1
         self._metrics.in_flight.set(self.in_flight)
         try:

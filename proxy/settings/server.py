@@ -73,6 +73,11 @@ class ServerSettings(BaseModel):
     body_timeout: float = Field(
         default=60, gt=0, description="Seconds that a client may stall while sending a body."
     )
+    send_timeout: float = Field(
+        default=300,
+        gt=0,
+        description="Seconds that a client may leave a response unread, once buffers are full.",
+    )
 
 
 class AccessSettings(BaseModel):

@@ -117,3 +117,11 @@ def test_a_slow_reader_is_not_taken_for_a_silent_upstream(bench):
     with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
         time.sleep(1.1)
         assert len(reply.read()) == 200 * len(big) + len(STOP + DONE)
+
+
+def test_a_client_that_stops_reading_loses_its_place(bench):
+    proxy = bench.proxy(bench.upstream(stream(*[word("x" * 100_000)] * 500, STOP, DONE)), send_timeout=0.2)
+    with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
+        ended(proxy, "client_left_streaming")
+        with pytest.raises(httpx2.RemoteProtocolError):
+            reply.read()
