@@ -44,6 +44,10 @@ class Conversation:
         return self.send(**options)
 
     def answer_tools(self, output, **options):
+        self.add_tool_outputs(output)
+        return self.send(**options)
+
+    def add_tool_outputs(self, output):
         """Give every open tool call the same output."""
         calls = self._open_calls()
         assert calls, "The last reply called no tool"
@@ -56,7 +60,6 @@ class Conversation:
         else:
             results = [{"type": "tool_result", "tool_use_id": call, "content": output} for call in calls]
             self.history.append({"role": "user", "content": results})
-        return self.send(**options)
 
     def send(self, *, expect=200, headers=None, **body):
         """Post the history and append the reply. Any status but `expect` fails, unless that is None."""
@@ -64,14 +67,14 @@ class Conversation:
         response = httpx2.post(
             self.proxy.url + ROUTES[self.dialect],
             content=json.dumps(self.body(**body)),
-            headers=self._standard_headers() | self.headers | (headers or {}),
+            headers=self.standard_headers() | self.headers | (headers or {}),
             timeout=120,
             verify=False,  # plain HTTP: loading certificates would only slow every call
             trust_env=False,
         )
         assert expect in (None, response.status_code), f"{response.status_code}: {response.text[:600]}"
         if response.status_code == 200:
-            self.history += _turn_of(self.dialect, response)
+            self.history += turn_of(self.dialect, response)
         return response
 
     def fork(self):
@@ -98,7 +101,7 @@ class Conversation:
             ]
         return body | self.options | extra
 
-    def _standard_headers(self):
+    def standard_headers(self):
         if self.dialect == "messages":
             return {
                 "content-type": "application/json",
@@ -121,7 +124,7 @@ def events_of(response):
     return [json.loads(line[5:]) for line in lines if line.startswith(b"data:") and line != b"data: [DONE]"]
 
 
-def _turn_of(dialect, response):
+def turn_of(dialect, response):
     if response.headers["content-type"].startswith("text/event-stream"):
         join = {"chat": _join_chunks, "responses": _join_items, "messages": _join_blocks}[dialect]
         return join(events_of(response))

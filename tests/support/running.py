@@ -76,7 +76,7 @@ class RunningProxy(Endpoint):
 class ProxyProcess(Endpoint):
     """`prefixd serve`, with its settings in the environment and its output in the file `log`."""
 
-    def __init__(self, settings, folder, command=(PREFIXD,)):
+    def __init__(self, settings, folder, command=(PREFIXD,), environment=os.environ):
         super().__init__(free_port())
         self.log = folder / f"prefixd-{self.port}.log"
         variables = {
@@ -85,7 +85,7 @@ class ProxyProcess(Endpoint):
         }
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*command, "serve"], env=os.environ | variables, cwd=folder, stdout=log, stderr=log
+                [*command, "serve"], env=environment | variables, cwd=folder, stdout=log, stderr=log
             )
         try:
             eventually(lambda: self.process.poll() is not None or is_up(f"{self.url}/readyz"), "Start-up", 60)

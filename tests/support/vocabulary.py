@@ -19,3 +19,10 @@ def unpack_vocabulary(folder):
     partial = folder / f"partial-{os.getpid()}"
     partial.write_bytes(vocabulary)
     partial.replace(folder / CACHE_NAME)
+
+
+def clean_environment(folder):
+    """For a prefixd started outside pytest: none of the user's settings, and no download."""
+    unpack_vocabulary(folder / "vocabulary")
+    kept = {name: value for name, value in os.environ.items() if not name.upper().startswith("PREFIXD_")}
+    return kept | {"TIKTOKEN_CACHE_DIR": str(folder / "vocabulary")}
