@@ -30,7 +30,8 @@ _FEATURES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
 }
 _INSERTIONS = ("records", "compaction", "tools_appended")
 _UNKNOWN_FIELD = re.compile(
-    r"(?i)(unknown|unrecognized|unexpected|unsupported|extra|additional) (\w+ )?(field|prop|param|arg|input|key)"
+    r"(?i)(unknown|unrecognized|unexpected|unsupported|extra|additional) "
+    r"(\w+ )?(field|prop|param|arg|input|key)"
 )
 
 

@@ -212,7 +212,8 @@ class _Place:
     @cached_property
     def _reply(self) -> list[tuple[int, str, str]]:
         """The length, kind and id or text of each part of the reply that follows this place."""
-        prompt, parts = self.asker.prompt, []
+        prompt = self.asker.prompt
+        parts: list[tuple[int, str, str]] = []
         for index in range(self.position, self.asker.length):
             if prompt.messages[index].role != "assistant":
                 break

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import partial
+from itertools import pairwise
 
 from planners.edits import Compaction, Edits, Record
 from planners.records import frame, notice
@@ -20,7 +21,7 @@ def render_history(situation: Situation, edits: Edits, stripped: int) -> list[Se
 def merged(situation: Situation, segments: list[Segment]) -> list[Segment]:
     """Fold what we inserted into its neighbours, for templates that demand alternating roles."""
     dialect, result = situation.prompt.dialect, segments[:1]
-    for before, segment in zip(segments, segments[1:], strict=False):
+    for before, segment in pairwise(segments):
         last = result[-1]
         joinable = (
             last.role in ("user", "tool") and segment.role == "user" and not (last.lasting or segment.lasting)

@@ -18,7 +18,10 @@ _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs?)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:\s?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\d)?"
-_DATE = rf"\d{{4}}-\d\d-\d\d|\d{{1,4}}/\d\d?/\d{{1,4}}|\d\d?\.\d\d?\.\d{{4}}|{_MONTH} +{_DAY},? \d{{4}}|{_DAY} {_MONTH},? \d{{4}}"
+_DATE = (
+    r"\d{4}-\d\d-\d\d|\d{1,4}/\d\d?/\d{1,4}|\d\d?\.\d\d?\.\d{4}"
+    rf"|{_MONTH} +{_DAY},? \d{{4}}|{_DAY} {_MONTH},? \d{{4}}"
+)
 _VALUE = re.compile(
     rf"""\b(?:
         (?:{_WEEKDAY},?[ ])?(?:{_DATE.replace(" ", "[ ]")})(?:(?:T|,?[ ](?:at[ ])?){_TIME})?

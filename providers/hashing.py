@@ -7,7 +7,7 @@ DIGEST_BYTES = 16
 
 def digest(*fields: bytes | str) -> bytes:
     """Each field is length-prefixed, so no two lists of fields share their input."""
-    pieces = []
+    pieces: list[bytes] = []
     for field in fields:
         data = field.encode("utf-8", "surrogatepass") if isinstance(field, str) else field
         pieces += (len(data).to_bytes(8), data)

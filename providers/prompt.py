@@ -21,6 +21,7 @@ Lane = Literal["stable", "tools", "messages", "records"]
 Inserted = Literal["", "records", "digest"]
 
 _TOKENS, _SIZE, _DIGEST = attrgetter("tokens"), attrgetter("size"), attrgetter("digest")
+_REMOTE = attrgetter("remote")
 
 
 class Segment(Struct, frozen=True, gc=False, kw_only=True):
@@ -82,6 +83,10 @@ class Run(Sequence[Segment]):
     @cached_property
     def marked(self) -> list[int]:
         return [index for index, segment in enumerate(self.segments) if segment.marks]
+
+    @cached_property
+    def has_remote(self) -> bool:
+        return any(map(_REMOTE, self.segments))
 
     @cached_property
     def newest_exchange(self) -> int:

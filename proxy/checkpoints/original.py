@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from providers import rawjson
 from proxy.checkpoints.record import Record
 
 _NOT_TEXT = {"type", "role", "id", "status", "cache_control", "signature", "encrypted_content"}
@@ -21,12 +22,10 @@ class Original(Struct):
 
     def body(self) -> bytes:
         """A request body in which the head's fields and every message keep their bytes."""
-        head = json.loads(self.head)
-        fields = [self.head.strip()[1:-1]] if head else []
-        if "model" not in head:
-            fields.insert(0, b'"model":' + json.dumps(self.record.model).encode())
-        history = b"input" if self.record.dialect == "responses" else b"messages"
-        return b'{%b,"%b":[%b]}' % (b",".join(fields), history, b",".join(self.raw))
+        fields = {"model": rawjson.dumps(self.record.model)} | rawjson.members(self.head)
+        key = "input" if self.record.dialect == "responses" else "messages"
+        instructions = rawjson.elements(fields.pop(key, b"[]"))
+        return rawjson.obj(fields | {key: rawjson.array([*instructions, *self.raw])})
 
 
 class Hit(Struct):

@@ -27,6 +27,10 @@ class Rejected(Exception):
 class CallFailed(Exception):
     """One of prefixd's own calls got no good answer, after its retries."""
 
+    def __init__(self, message: str, *, too_long: bool = False) -> None:
+        super().__init__(message)
+        self.too_long = too_long
+
 
 class OwnCalls(Protocol):
     """Calls of prefixd's own to one upstream, with the caller's credential, which stays in memory.

@@ -63,7 +63,8 @@ class UpstreamCalls:
             await asyncio.sleep(pause)
         # The provider's own words can quote the prompt or the key, and this message gets logged.
         status = f" ({answer.status})" if isinstance(answer, Failure) else ""
-        raise CallFailed(f"{call.hop.upstream.name} failed: {answer.kind}{status}")
+        too_long = answer.kind in ("overflow", "too_large")
+        raise CallFailed(f"{call.hop.upstream.name} failed: {answer.kind}{status}", too_long=too_long)
 
     async def _attempt(self, call: Call) -> tuple[bytes | Failure | TransportError, Mapping[str, str]]:
         try:

@@ -96,7 +96,7 @@ class Responses(Dialect):
         plain = prompt.fields.get("input", b"")
         if plain[:1] == b'"' and items == rawjson.array([_user_item(plain)]):
             items = plain
-        return {"input": items} | {"instructions": segment.raw for segment in instructions}
+        return {"input": items} | ({"instructions": instructions[0].raw} if instructions else {})
 
     def ask(self, model: str, instructions: str, text: str, max_tokens: int) -> bytes:
         items = [{"role": "developer", "content": instructions}, {"role": "user", "content": text}]

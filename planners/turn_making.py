@@ -1,0 +1,130 @@
+"""What will be remembered of a request, and how it compares with the one before it."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from planners import baseline, pauses
+from planners.editors.tools import toolset
+from planners.edits import Edits
+from planners.epoch import epoch
+from planners.finishers.bearings import Bearings
+from planners.finishers.cache_key import FIELD
+from planners.observation import Observation, observe
+from planners.render import Draft
+from planners.situation import Situation
+from planners.turn import SHORT, TURN_VERSION, Pauses, Turn, fixed_traces, outline
+from providers.hashing import digest
+from providers.profile import Profile
+from providers.prompt import Prompt
+
+
+class Comparison(Struct, frozen=True):
+    turn: Turn
+    received: Observation
+    sent: Observation
+
+
+def bearings_for(situation: Situation, edits: Edits, sent: Prompt, scale: float) -> Bearings:
+    previous = situation.lineage.previous
+    return Bearings(
+        edits=edits,
+        epoch=epoch(situation, sent, edits),
+        scale=scale,
+        shared=previous.sent.shared_messages(sent.messages) if previous else 0,
+        rewrites=_rewrites(situation),
+        long_ttl=situation.policy.long_ttl and _pauses(situation).long,
+    )
+
+
+def is_cold(situation: Situation, sent: Prompt) -> bool:
+    """Whether the provider will have to read the whole history again, whatever we do."""
+    before = situation.lineage.previous or situation.lineage.parent
+    if before is None or _expired(before, situation.now):
+        return True
+    same_cache = (before.upstream, before.model) == (situation.upstream, situation.model)
+    return not same_cache or (before.sent.tools, before.sent.system) != fixed_traces(sent)
+
+
+def compare(situation: Situation, bearings: Bearings, draft: Draft) -> Comparison:
+    prompt, profile, now = situation.prompt, situation.profile, situation.now
+    previous = situation.lineage.previous
+    turn = _turn(situation, bearings, draft)
+    lifetime = lifetime_seconds(profile, prompt)
+    lapsed = bool(previous and lifetime and now > previous.time + lifetime)
+    received = observe(previous, turn, "received", prompt, lapsed)
+    sent = observe(previous, turn, "sent", draft.prompt, bool(previous and _expired(previous, now)))
+    if previous and previous.unanswered_reset and sent.reset == "none":
+        sent = Observation(previous.unanswered_reset)
+    ends = baseline.written_ends(previous, received, prompt, profile)
+    return Comparison(replace(turn, direct_ends=ends, unanswered_reset=sent.reset), received, sent)
+
+
+def lifetime_seconds(profile: Profile, prompt: Prompt) -> int | None:
+    long = profile.long_lifetime
+    if long and profile.cache == "markers" and prompt.marks[-1:] == [long.name]:
+        return long.seconds
+    options = prompt.value("prompt_cache_options")
+    if long and isinstance(options, dict) and options.get("ttl") == long.name:
+        return long.seconds
+    return profile.lifetime.seconds if profile.lifetime else None
+
+
+def _turn(situation: Situation, bearings: Bearings, draft: Draft) -> Turn:
+    prompt, sent, lineage = situation.prompt, draft.prompt, situation.lineage
+    previous, compaction = lineage.previous, bearings.edits.compaction
+    received = outline(prompt)
+    unchanged = sent.messages is prompt.messages and sent.fixed_digest == prompt.fixed_digest
+    lifetime = lifetime_seconds(situation.profile, sent)
+    return Turn(
+        version=TURN_VERSION,
+        conversation=situation.conversation,
+        time=situation.now,
+        calls=previous.calls + (not lineage.repeat) if previous else 1,
+        identity=situation.hints.identity,
+        variant=situation.variant,
+        template=situation.system.template,
+        values=situation.system.value_ids,
+        toolset=toolset(prompt),
+        project=situation.hints.project,
+        generation=lineage.generation,
+        unique_from=lineage.unique_from,
+        asked=0,
+        branches=lineage.branches,
+        novel=previous is None and situation.habit is None,
+        dialect=prompt.dialect.name,
+        upstream=situation.upstream,
+        model=situation.model,
+        received=received,
+        sent=received if unchanged else outline(sent),
+        compaction=compaction.id if compaction else "",
+        key=_key(sent, *draft.headers.values()),
+        client_key=_key(prompt),
+        settings=prompt.dialect.settings_digest(prompt)[:SHORT],
+        caching=situation.hints.caching,
+        warm_until=situation.now + lifetime if lifetime else None,
+        rewrites=bearings.rewrites,
+        pauses=_pauses(situation),
+        tokens=round(sent.tokens * bearings.scale),
+        scale=previous.scale if previous and previous.model == situation.model else 1.0,
+        spent=previous.spent if previous else 0,
+    )
+
+
+def _key(prompt: Prompt, *headers: str) -> bytes:
+    field = prompt.fields.get(FIELD, b"null")
+    return b"" if field == b"null" and not headers else digest(field, *headers)[:SHORT]
+
+
+def _expired(turn: Turn, now: float) -> bool:
+    return turn.warm_until is not None and now > turn.warm_until
+
+
+def _pauses(situation: Situation) -> Pauses:
+    return pauses.after(situation.lineage.previous, situation.profile, situation.now)
+
+
+def _rewrites(situation: Situation) -> bool:
+    lineage, previous = situation.lineage, situation.lineage.previous
+    if previous is None:
+        return False
+    return previous.rewrites or (lineage.reach < previous.received.count and not lineage.rewound)

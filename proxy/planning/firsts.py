@@ -1,0 +1,45 @@
+"""Values on which all replicas must agree, where the first to be offered stands."""
+
+from collections.abc import Callable
+
+from providers.lru import Lru
+from proxy.planning.mirror import Mirror
+from proxy.store.base import Claim
+
+_FIELD = "v1"
+_RENEW_SECONDS = 3600  # what has expired in the store is offered again after this
+
+
+class Firsts:
+    def __init__(self, mirror: Mirror, ttl: float, max_bytes: int, clock: Callable[[], float]) -> None:
+        self._mirror, self._ttl, self._clock = mirror, ttl, clock
+        self._known: Lru[str, tuple[bytes, float]] = Lru(max_bytes)
+
+    async def agreed(self, key: str, offer: Callable[[], bytes]) -> bytes:
+        value, fresh = self._recall(key)
+        if not fresh:
+            value = value or offer()
+            (standing,) = await self._mirror.write_now([Claim(key, _FIELD, value, self._ttl)])
+            value = self._keep(key, standing or value)
+        return value
+
+    def state(self, key: str, value: bytes) -> None:
+        """For a value that its key determines, so that there is nothing to wait for."""
+        if not self._recall(key)[1]:
+            self._mirror.write_later([Claim(key, _FIELD, self._keep(key, value), self._ttl)], urgent=True)
+
+    async def get(self, key: str) -> bytes:
+        return self._recall(key)[0] or (await self._mirror.read([key]))[0].get(_FIELD, b"")
+
+    def forget(self, prefix: str) -> None:
+        for key, _ in self._known.items():
+            if key.startswith(prefix):
+                self._known.discard(key)
+
+    def _recall(self, key: str) -> tuple[bytes, bool]:
+        value, time = self._known.get(key) or (b"", 0.0)
+        return value, self._clock() - time < _RENEW_SECONDS
+
+    def _keep(self, key: str, value: bytes) -> bytes:
+        self._known.put(key, (value, self._clock()), len(value))
+        return value

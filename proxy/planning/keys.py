@@ -1,0 +1,54 @@
+"""Where planning keeps things. docs/architecture.md describes each key."""
+
+from providers.hashing import digest
+from proxy.store.base import tenant_prefix
+
+OWNER = "of"  # the field by which erasure knows whose a ledger key is
+
+
+def ledger_prefix(tenant: str) -> str:
+    return f"{tenant_prefix(tenant)}l:"
+
+
+def turns(tenant: str, history: bytes) -> str:
+    return f"t:{tenant}:l:turn:{history.hex()}"
+
+
+def session(tenant: str, name: bytes) -> str:
+    return f"t:{tenant}:l:session:{name.hex()}"
+
+
+def entry(tenant: str, slot: str) -> str:
+    return f"t:{tenant}:l:entry:{slot}"
+
+
+def conversation(tenant: str, name: str) -> str:
+    return f"t:{tenant}:l:conversation:{name}"
+
+
+def captured(tenant: str, owner: str, segment: bytes) -> str:
+    return f"t:{tenant}:l:text:{owner}:{segment.hex()}"
+
+
+def tenant_state(tenant: str) -> str:
+    return f"t:{tenant}:state"
+
+
+def model(tenant: str, name: str) -> str:
+    return f"t:{tenant}:model:{digest(name).hex()}"
+
+
+def habit(tenant: str, template: bytes) -> str:
+    return f"t:{tenant}:habit:{template.hex()}"
+
+
+def lines(tenant: str, template: bytes) -> str:
+    return f"t:{tenant}:lines:{template.hex()}"
+
+
+def tools(tenant: str, toolset: bytes) -> str:
+    return f"t:{tenant}:tools:{toolset.hex()}"
+
+
+def lease(tenant: str, job: str, name: str) -> str:
+    return f"t:{tenant}:lease:{job}:{name}"

@@ -1,0 +1,120 @@
+"""What traffic teaches about sets of instructions, and what refusals teach about models.
+
+It is learnt for each tenant apart, so that no tenant can mislead planning for another. Of two
+replicas that learn at the same moment the later wins, which at worst delays a lesson.
+"""
+
+from collections import Counter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from planners.habits import HABIT_VERSION, Habit, Tally, with_use
+from planners.lessons import LESSON_VERSION, NO_LESSON, Lesson
+from planners.situation import Situation
+from planners.turn import SHORT
+from providers.hashing import digest
+from providers.prompt import Prompt
+from proxy.planning import keys
+from proxy.planning.mirror import Fields, Mirror, unpacker
+from proxy.planning.request import Received
+
+LESSON_SECONDS = 86400  # servers are upgraded, and windows raised
+_USE_SECONDS = 30  # how stale the note of a prefix's last use may be
+_REQUESTS_A_KEY = 15  # a minute; past this, a provider spills a key's traffic to other machines
+_MOST_SHARDS = 256
+_MOST_RATES = 10_000
+_NOVELTY_VERSION = 1
+
+
+class _Novelty(Struct, frozen=True):
+    version: int
+    tally: Tally
+
+
+unpack_habit = unpacker(Habit, HABIT_VERSION)
+_unpack_lesson = unpacker(Lesson, LESSON_VERSION)
+_unpack_novelty = unpacker(_Novelty, _NOVELTY_VERSION)
+
+
+class Learning:
+    def __init__(self, mirror: Mirror, ttl: float) -> None:
+        self._mirror, self._ttl = mirror, ttl
+        self._minute = 0
+        self._rates: Counter[tuple[str, bytes]] = Counter()
+        self._rates_before: Counter[tuple[str, bytes]] = Counter()
+
+    def from_answer(self, situation: Situation, sent: Prompt) -> None:
+        previous, system = situation.lineage.previous, situation.system
+        stored = self._newest_habit(situation)
+        habit = stored or Habit(version=HABIT_VERSION, values=system.value_ids)
+        opened = previous is None
+        continued = bool(previous and previous.calls == 1 and not situation.lineage.repeat)
+        if opened or continued:
+            habit = replace(habit, tally=_counted(habit.tally, opened))
+        if (varying := system.changed_since(habit.values)) - habit.varying:
+            habit = replace(habit, varying=habit.varying | varying)
+        prefixes = [prefix_name(situation, situation.prompt), prefix_name(situation, sent)]
+        if any(situation.now - habit.used.get(prefix, 0) > _USE_SECONDS for prefix in prefixes):
+            habit = replace(habit, used=with_use(habit.used, prefixes, situation.now))
+        if habit is not stored:
+            self._put(keys.habit(situation.tenant, system.template), "habit", habit)
+        if (opened and situation.habit is None) or (continued and previous and previous.novel):
+            novelty = _Novelty(_NOVELTY_VERSION, _counted(situation.novel, opened))
+            self._put(keys.model(situation.tenant, situation.model), "novelty", novelty)
+
+    async def from_chained(self, received: Received, template: bytes) -> None:
+        """Callers with these instructions leave their history with the provider."""
+        key = keys.habit(received.tenant, template)
+        habit = unpack_habit(self._mirror.local(key).get("habit"))
+        if not (habit and habit.chained):
+            habit = unpack_habit((await self._mirror.read([key]))[0].get("habit"))
+            self._put(key, "habit", replace(habit or Habit(version=HABIT_VERSION, values=b""), chained=True))
+
+    def from_refusal(self, situation: Situation) -> None:
+        lesson = replace(situation.lesson, time=situation.now)
+        self._put(keys.model(situation.tenant, situation.model), f"lesson:{situation.upstream}", lesson)
+
+    def shards(self, tenant: str, template: bytes, now: float) -> int:
+        """Count a request, and say how many keys its instructions' traffic needs on this replica."""
+        minute = int(now // 60)
+        if minute != self._minute or len(self._rates) > _MOST_RATES:
+            self._rates_before = self._rates if minute == self._minute + 1 else Counter()
+            self._minute, self._rates = minute, Counter()
+        self._rates[tenant, template] += 1
+        rate = max(self._rates[tenant, template], self._rates_before[tenant, template])
+        return min(1 << ((rate - 1) // _REQUESTS_A_KEY).bit_length(), _MOST_SHARDS)
+
+    def _newest_habit(self, situation: Situation) -> Habit | None:
+        """Requests that were answered while this one waited may have added to it."""
+        own = self._mirror.local(keys.habit(situation.tenant, situation.system.template)).get("habit")
+        return unpack_habit(own) or situation.habit
+
+    def _put(self, key: str, field: str, value: Struct) -> None:
+        self._mirror.write_later(
+            [self._mirror.put(key, field, self._mirror.pack(value), self._ttl)], urgent=True
+        )
+
+
+def lesson_in(model: Fields, upstream: str, now: float) -> Lesson:
+    lesson = _unpack_lesson(model.get(f"lesson:{upstream}"))
+    return lesson if lesson and now - lesson.time < LESSON_SECONDS else NO_LESSON
+
+
+def novelty_in(model: Fields) -> Tally:
+    novelty = _unpack_novelty(model.get("novelty"))
+    return novelty.tally if novelty else Tally()
+
+
+def prefix_name(situation: Situation, prompt: Prompt) -> bytes:
+    return digest(situation.upstream, situation.model, prompt.fixed_digest)[:SHORT]
+
+
+def fixed_is_warm(situation: Situation, prompt: Prompt) -> bool:
+    used = situation.habit.used.get(prefix_name(situation, prompt)) if situation.habit else None
+    lifetime = situation.profile.lifetime
+    return used is not None and (lifetime is None or situation.now - used < lifetime.seconds)
+
+
+def _counted(tally: Tally, opened: bool) -> Tally:
+    return tally.with_opening() if opened else tally.with_continuation()

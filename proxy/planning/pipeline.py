@@ -1,0 +1,165 @@
+"""From a situation to the bytes that go upstream: edit, guard, recall, finish, commit."""
+
+from dataclasses import replace as with_fields
+
+from msgspec.structs import replace
+
+from planners import audit, reasoning
+from planners.editors import EDITORS, stated
+from planners.edits import NO_EDITS, Edits
+from planners.entries import Head
+from planners.finishers import FINISHERS
+from planners.finishers.bearings import Bearings
+from planners.render import Draft
+from planners.turn_making import bearings_for, compare
+from planners.validation import check_markers
+from providers import rawjson
+from providers.hashing import digest
+from proxy.planning import outgoing
+from proxy.planning.compactor import Compactor
+from proxy.planning.contract import Rejected
+from proxy.planning.ledger import MOST_COPIED_BYTES, Ledger
+from proxy.planning.mirror import Mirror
+from proxy.planning.plan import FullPlan
+from proxy.planning.recall import Recall, recalled
+from proxy.planning.tenant_state import Secrets
+from proxy.planning.turns import Turns
+from proxy.report import Change
+
+UNSEEN_HISTORY = (
+    "BLOCKED_MISSING_PREREQUISITE: the provider would drop history that has no checkpoint, and "
+    "`checkpoint_required` forbids that. Send the whole history with each request and leave compaction to "
+    "prefixd, or turn `checkpoint_required` off."
+)
+
+
+class Pipeline:
+    def __init__(
+        self,
+        mirror: Mirror,
+        turns: Turns,
+        ledger: Ledger,
+        secrets: Secrets,
+        compactor: Compactor,
+        recall: Recall | None,
+    ) -> None:
+        self._mirror, self._turns, self._ledger, self._secrets = mirror, turns, ledger, secrets
+        self._compactor, self._recall = compactor, recall
+
+    async def run(self, plan: FullPlan, *, overflowed: bool = False) -> None:
+        """`plan.edits` are those inherited, or those of the attempt before."""
+        if plan.situation.hints.mode != "observe":
+            await self._edit(plan)
+            with plan.guarded("compaction"):
+                await self._compactor.guard(plan, overflowed)
+            if self._recall and not plan.remedies:
+                with plan.guarded("recall"):
+                    await self._add_recalled(plan, self._recall)
+        await self._commit(plan)
+
+    async def _edit(self, plan: FullPlan) -> None:
+        situation, edits = plan.situation, plan.edits
+        for editor in EDITORS:
+            with plan.guarded(editor.name):
+                edits = editor.plan(situation, edits)
+                continue
+            edits = editor.withdraw(edits)
+        await self._adopt(plan, edits)
+
+    async def _add_recalled(self, plan: FullPlan, recall: Recall) -> None:
+        if records := await recalled(recall, plan.situation, plan.edits):
+            await self._adopt(plan, stated.plan(with_fields(plan.situation, recalled=records), plan.edits))
+
+    async def _adopt(self, plan: FullPlan, edits: Edits) -> None:
+        """Failing these edits, keep only the cut; failing that, send the client's own prompt."""
+        situation, before = plan.situation, plan.edits
+        if (edits.records or edits.placeholders) and not edits.delimiter:
+            edits = replace(edits, delimiter=await self._secret(plan))
+        for candidate in (edits, Edits(compaction=before.compaction) if before.compaction else NO_EDITS):
+            with plan.guarded("validation"):
+                plan.adopt(reasoning.after_edit(situation, before, candidate))
+                return _audit(plan, before)
+        return plan.adopt(NO_EDITS)
+
+    async def _commit(self, plan: FullPlan) -> None:
+        """An edit is stored before it is sent. If another request's is already there, that one goes out."""
+        situation, parent = plan.situation, plan.head
+        tenant, ledger = situation.tenant, self._ledger
+        raw = ledger.next_entry(parent, plan.edits, situation.now)
+        if not raw:
+            plan.head = Head() if plan.edits == NO_EDITS else parent
+            return _finish(plan, b"")
+        slot, era = _slot(plan), await self._secret(plan)
+        plan.head = ledger.extended(tenant, parent, slot, raw, era)
+        _finish(plan, raw)
+        beside = self._turns.stored(situation, plan.comparison.turn)
+        standing = await ledger.claim(tenant, situation.conversation, slot, raw, beside)
+        if standing != raw:
+            plan.head = ledger.extended(tenant, parent, slot, standing, era)
+            if plan.head.edits != plan.edits and situation.hints.mode != "observe":
+                plan.adopt(plan.head.edits)
+            _finish(plan, standing)
+            await self._mirror.write_now(self._turns.stored(situation, plan.comparison.turn))
+        return None
+
+    async def _secret(self, plan: FullPlan) -> str:
+        plan.known.secret = await self._secrets.ensured(plan.situation.tenant, plan.known.secret)
+        return plan.known.secret.value
+
+
+def _slot(plan: FullPlan) -> str:
+    """Requests share a slot when either's decision would serve the other."""
+    situation, hints = plan.situation, plan.situation.hints
+    circumstances = (
+        situation.upstream,
+        situation.model,
+        hints.mode,
+        str(hints.caching),
+        plan.report.compaction,
+    )
+    history = situation.prompt.messages.digest()
+    return digest(history, situation.variant, plan.head.id, *circumstances, *plan.remedies).hex()
+
+
+def _audit(plan: FullPlan, before: Edits) -> None:
+    if plan.edits is before:
+        return
+    newest = plan.draft.prompt.messages[plan.draft.prompt.messages.newest_exchange :]
+    added = round(sum(segment.tokens for segment in newest if segment.ours == "records") * plan.scale)
+    plan.report.changes = plan.report.changes + [
+        Change(
+            kind, reason, plan.tokens - (added if kind in ("records", "tools_appended") else 0), plan.tokens
+        )
+        for kind, reason in audit.decided(before, plan.edits)
+    ]
+
+
+def _finish(plan: FullPlan, entry: bytes) -> None:
+    situation, draft = plan.situation, plan.draft
+    observing = situation.hints.mode == "observe"
+    bearings = bearings_for(situation, NO_EDITS if observing else plan.edits, draft.prompt, plan.scale)
+    if not observing:
+        draft = _finished(plan, bearings, draft)
+    if plan.target.model != plan.request.model:
+        draft = draft.amended(draft.prompt.with_field("model", rawjson.dumps(plan.target.model)))
+    comparison = compare(situation, bearings, draft)
+    copy = entry if len(entry) <= MOST_COPIED_BYTES else b""
+    turn = replace(comparison.turn, head=plan.head.id, entry=copy, vetoed_at=plan.vetoed_at)
+    plan.sent, plan.comparison = draft.prompt, replace(comparison, turn=turn)
+    outgoing.prepare(plan, draft, bearings.epoch)
+
+
+def _finished(plan: FullPlan, bearings: Bearings, draft: Draft) -> Draft:
+    situation = plan.situation
+    if situation.policy.checkpoint_required:
+        held = draft.prompt.dialect.without_provider_compaction(draft.prompt)
+        if held is None:
+            raise Rejected(400, UNSEEN_HISTORY, "checkpoint_required")
+        draft = draft if held is draft.prompt else draft.amended(held, "native_compaction_suppressed")
+    for name, finish in FINISHERS.items():
+        with plan.guarded(name):
+            finished = finish(situation, bearings, draft)
+            if finished.prompt is not draft.prompt:
+                check_markers(situation.prompt, finished.prompt, situation.profile)
+            draft = finished
+    return draft

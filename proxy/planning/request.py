@@ -1,0 +1,144 @@
+"""A request body, read and checked."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from planners.editors.tools import toolset
+from planners.edits import Record
+from planners.hints import BadHint, Hints, read_hints
+from planners.records import BadRecord, read_stated, record_digest
+from planners.system_text import SystemText
+from planners.turn import SHORT
+from providers import rawjson
+from providers.dialect import Dialect
+from providers.hashing import digest
+from providers.lru import Lru
+from providers.prompt import Prompt
+from providers.reader import Reader, Sighting, Unreadable
+from providers.segments import OverLimit, Segmenter
+from providers.tokens import BYTES_PER_TOKEN, TokenCounter
+from proxy.planning.contract import Rejected
+from proxy.settings.planning import PlanningSettings
+
+OWN_FIELD = "prefixd"
+# More than this is read in a thread, so that other streams keep flowing.
+_INLINE_NEW_BYTES, _INLINE_BYTES = 48 << 10, 4 << 20
+_LONGEST_MODEL = 256
+_LINE_BYTES = 250
+
+
+@dataclass(frozen=True, slots=True)
+class Readable:
+    """What only a request whose whole history we can see has."""
+
+    prompt: Prompt
+    system: SystemText
+    stated: Sequence[Record]
+    toolset: bytes
+    variant: bytes
+
+
+@dataclass(slots=True)
+class Received:
+    dialect: Dialect
+    tenant: str
+    headers: Mapping[str, str]
+    hints: Hints
+    body: bytes  # without our own field
+    model: str
+    stream: bool
+    tokens: int
+    prompt: Prompt | None  # None for JSON that is no request as we know one
+    readable: Readable | None = None
+    stateful: bool = False  # the provider holds some of the history
+
+
+class Intake:
+    def __init__(self, settings: PlanningSettings, counter: TokenCounter) -> None:
+        budget, self._settings = settings.memory_cache_bytes, settings
+        self.segmenter = Segmenter(counter, budget // 6, settings.max_nesting)
+        self._reader = Reader(self.segmenter, budget // 2, settings.max_messages)
+        self._systems: Lru[tuple[str, bytes], SystemText] = Lru(budget // 24)
+
+    async def receive(
+        self, dialect: Dialect, body: bytes, tenant: str, headers: Mapping[str, str]
+    ) -> Received:
+        try:
+            hints = read_hints(headers, self._settings.mode)
+            received = Received(dialect, tenant, headers, hints, body, "", False, 0, None)
+            sighting = self._reader.sight(dialect, body, tenant) if len(body) <= _INLINE_BYTES else None
+            if sighting and sighting.new_bytes <= _INLINE_NEW_BYTES:
+                self._read(received, sighting)
+            else:
+                await asyncio.to_thread(self._read, received, sighting)
+        except (BadHint, BadRecord) as error:
+            raise Rejected(400, str(error), "invalid_prefixd_input") from None
+        except rawjson.InvalidJson as error:
+            raise Rejected(400, f"The request body is not valid JSON: {error}.", "invalid_json") from None
+        except OverLimit as error:
+            raise Rejected(400, str(error), "too_many_messages") from None
+        except RecursionError:
+            message = (
+                f"The request's JSON is nested more than {self._settings.max_nesting} deep (`max_nesting`)."
+            )
+            raise Rejected(400, message, "too_deep") from None
+        return received
+
+    def clear(self) -> None:
+        for cache in (self._reader, self.segmenter, self._systems):
+            cache.clear()
+
+    def _read(self, received: Received, sighting: Sighting | None) -> None:
+        dialect = received.dialect
+        try:
+            prompt = self._reader.read(dialect, received.body, received.tenant, sighting)
+        except Unreadable:
+            return self._read_loosely(received)
+        stated = read_stated(prompt.fields[OWN_FIELD]) if OWN_FIELD in prompt.fields else []
+        if OWN_FIELD in prompt.fields:
+            prompt = prompt.with_field(OWN_FIELD, None)
+            received.body = rawjson.replaced(received.body, (OWN_FIELD,), None)
+        _describe(received, prompt.fields)
+        received.prompt, received.tokens = prompt, prompt.tokens
+        received.stateful = dialect.is_stateful(prompt) or prompt.messages.has_remote
+        if received.stateful or not prompt.messages:
+            return _refuse_records(stated)
+        system, tools = self._system_text(prompt), toolset(prompt)
+        records = (piece for record in stated for piece in (record.key, record_digest(record)))
+        variant = digest(dialect.name, received.hints.identity, prompt.system.trace, tools, *records)
+        received.readable = Readable(prompt, system, stated, tools, variant[: SHORT + SHORT // 2])
+        return None
+
+    def _read_loosely(self, received: Received) -> None:
+        try:
+            fields = rawjson.members(received.body)
+        except rawjson.WrongShape:
+            raise Rejected(400, "The request body must be a JSON object.", "invalid_json") from None
+        if OWN_FIELD in fields:
+            _refuse_records(read_stated(fields.pop(OWN_FIELD)))
+            received.body = rawjson.obj(fields)
+        _describe(received, fields)
+        received.tokens = round(len(received.body) / BYTES_PER_TOKEN)
+        received.stateful = any(fields.get(key, b"null") != b"null" for key in received.dialect.stateful_keys)
+
+    def _system_text(self, prompt: Prompt) -> SystemText:
+        key = (prompt.dialect.name, prompt.system.trace)
+        if (system := self._systems.get(key)) is None:
+            system = SystemText(prompt)
+            self._systems.put(key, system, prompt.system.size + _LINE_BYTES * len(system.lines))
+        return system
+
+
+def _describe(received: Received, fields: dict[str, bytes]) -> None:
+    raw = fields.get("model", b"")
+    model = rawjson.loads(raw) if raw[:1] == b'"' else ""
+    received.model = model[:_LONGEST_MODEL].encode(errors="replace").decode()
+    received.stream = fields.get("stream") == b"true"
+
+
+def _refuse_records(stated: Sequence[Record]) -> None:
+    if stated:
+        raise BadRecord(
+            "`prefixd.records` needs a request that carries its whole history as a list of messages."
+        )

@@ -1,0 +1,231 @@
+"""Planning, as the shell sees it. `contract` gives the order of the calls."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from planners.calibration import reconciled
+from planners.inheritance import inherit
+from planners.policy import Policy
+from planners.render import Draft
+from planners.system_text import SystemText
+from planners.turn import Turn
+from providers.catalog import Catalog
+from providers.dialect import Dialect
+from providers.prices import cost
+from providers.reply import Failure, Reply
+from proxy.checkpoints import Checkpointer
+from proxy.planning import accounting, erasure, keys, refusals
+from proxy.planning.capture import capture
+from proxy.planning.compactor import Compactor
+from proxy.planning.contract import BackgroundModel, Outcome, Outgoing, Rejected, Target
+from proxy.planning.cuts import Cuts
+from proxy.planning.firsts import Firsts
+from proxy.planning.grouping import Grouping
+from proxy.planning.keep_warm import KeepWarm
+from proxy.planning.learning import Learning
+from proxy.planning.ledger import Ledger
+from proxy.planning.lookup import Known, Lookup
+from proxy.planning.mirror import Mirror
+from proxy.planning.pipeline import UNSEEN_HISTORY, Pipeline
+from proxy.planning.plan import FullPlan, Plan, Request
+from proxy.planning.preparation import Preparation
+from proxy.planning.recall import Recall
+from proxy.planning.relayed import conversation_by_name, new_report, relayed_plan
+from proxy.planning.request import Intake, Readable
+from proxy.planning.side_calls import SideCalls
+from proxy.planning.situating import Situating
+from proxy.planning.summariser import Summariser
+from proxy.planning.tenant_state import Secrets
+from proxy.planning.turns import Turns
+from proxy.planning.vocabulary import Vocabulary
+from proxy.report import Report, Reporter
+from proxy.settings import Settings
+from proxy.store.base import Put, Store, tenant_prefix
+from proxy.store.write_behind import WriteBehind
+
+__all__ = ["Plan", "Planning", "Request"]
+
+log = logging.getLogger(__name__)
+
+
+class Planning:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        writer: WriteBehind,
+        catalog: Catalog,
+        checkpointer: Checkpointer,
+        report: Reporter,
+        *,
+        background: BackgroundModel | None = None,
+        recall: Recall | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._settings, self._catalog, self._report, self._clock = settings, catalog, report, clock
+        self._ttl = ttl = settings.ledger_days * 86400
+        budget = settings.memory_cache_bytes
+        self._vocabulary = Vocabulary()
+        self._intake = Intake(settings, self._vocabulary.counter)
+        self._mirror = mirror = Mirror(store, writer, budget // 8, clock)
+        self._turns, self._ledger = Turns(mirror, ttl), Ledger(mirror, ttl, budget // 8)
+        self._firsts, self._learning = Firsts(mirror, ttl, budget // 24, clock), Learning(mirror, ttl)
+        secrets, side_calls = Secrets(mirror), SideCalls(report, clock)
+        self._lookup = Lookup(mirror, self._turns, self._ledger, secrets)
+        policy = Policy(**{name: getattr(settings, name) for name in Policy.__struct_fields__})
+        self._situating = Situating(
+            policy, catalog, self._intake.segmenter, mirror, self._firsts, self._learning, clock
+        )
+        self._cuts = Cuts(checkpointer)
+        self._preparation = Preparation(mirror, self._cuts, Summariser(settings, side_calls, background), ttl)
+        compactor = Compactor(mirror, self._cuts, self._preparation)
+        self._pipeline = Pipeline(mirror, self._turns, self._ledger, secrets, compactor, recall)
+        self._grouping = Grouping(settings, mirror)
+        self._keep_warm = KeepWarm(settings, mirror, side_calls, clock)
+
+    async def start(self) -> None:
+        self._vocabulary.start()
+        self._keep_warm.start()
+
+    async def close(self) -> None:
+        await self._keep_warm.close()
+        await self._preparation.cancel()
+        await self._cuts.close()
+
+    async def settle(self) -> None:
+        """Wait for all background work, for callers that need the same result on every run."""
+        await asyncio.to_thread(self._vocabulary.wait)
+        await self._preparation.settle()
+
+    def status(self) -> dict[str, Any]:
+        return {"tokenizer": self._vocabulary.status()}
+
+    async def read(self, dialect: Dialect, body: bytes, tenant: str, headers: Mapping[str, str]) -> Request:
+        received = await self._intake.receive(dialect, body, tenant, headers)
+        request = Request(received, None, received.model, received.stream, received.tokens, received.stateful)
+        if received.readable is None:
+            if self._settings.checkpoint_required and received.hints.mode != "observe":
+                raise Rejected(400, UNSEEN_HISTORY, "checkpoint_required")
+            request.conversation = conversation_by_name(received)
+            return request
+        try:
+            request.known = known = await self._lookup.known(received, received.readable)
+        except Exception as error:  # `plan` counts it
+            log.error("a conversation could not be looked up: %s", type(error).__name__)
+            return request
+        request.conversation = known.conversation
+        if previous := known.lineage.previous:
+            request.upstream, request.spent_tokens = previous.upstream, previous.spent
+        return request
+
+    async def plan(self, request: Request, target: Target) -> Plan:
+        report, readable = new_report(request, target, self._clock()), request.received.readable
+        if readable and request.known:
+            unplanned = Plan(request=request, target=target, report=report, outgoing=Outgoing(b""))
+            with unplanned.guarded("pipeline"):
+                return await self._full_plan(unplanned, readable, request.known)
+        elif readable:
+            report.planner_errors = ["lookup"]
+        return relayed_plan(request, target, report)
+
+    async def replan(self, plan: Plan, failure: Failure) -> Plan | None:
+        """None when nothing that we could change would help."""
+        if isinstance(plan, FullPlan):
+            with plan.guarded("replan"):
+                refused = plan.outgoing.body
+                if remedy := refusals.remedy(plan, failure):
+                    if failure.limit:
+                        self._learning.from_refusal(plan.situation)
+                    await self._pipeline.run(plan, overflowed=remedy == "overflow")
+                    return plan if plan.outgoing.body != refused else None
+        return None
+
+    def responding(self, plan: Plan) -> None:
+        if isinstance(plan, FullPlan):
+            self._grouping.release(plan, written=True)
+
+    async def finish(self, plan: Plan, outcome: Outcome) -> Report:
+        report, reply = plan.report, outcome.reply
+        report.status, report.ending = outcome.status, outcome.ending
+        report.seconds, report.first_token_seconds = outcome.seconds, outcome.first_token_seconds
+        if isinstance(plan, FullPlan):
+            self._grouping.release(plan, written=False)
+        # An error at the very start of a stream comes with status 200, but nothing was generated.
+        if reply.usage or (outcome.status == 200 and (reply.output_bytes or not reply.failure)):
+            with plan.guarded("accounting"):
+                await self._account(plan, reply)
+        self._report(report)
+        return report
+
+    async def erase_conversation(self, tenant: str, conversation: str) -> None:
+        await self._preparation.cancel(tenant, conversation)
+        self._keep_warm.forget(tenant, conversation)
+        self._drop_caches(tenant)
+        await erasure.erase_conversation(self._mirror.store, tenant, conversation)
+
+    def forget_tenant(self, tenant: str) -> None:
+        self._keep_warm.forget(tenant)
+        self._drop_caches(tenant)
+
+    async def _full_plan(self, base: Plan, readable: Readable, known: Known) -> FullPlan:
+        situation = await self._situating.situation(base.request.received, readable, known, base.target)
+        plan = FullPlan(
+            **vars(base),
+            known=known,
+            situation=situation,
+            head=known.head,
+            edits=inherit(situation, known.head.edits),
+            draft=Draft(situation.prompt),
+        )
+        await self._pipeline.run(plan)
+        await self._grouping.join(plan)
+        return plan
+
+    async def _account(self, plan: Plan, reply: Reply) -> None:
+        report, received = plan.report, plan.request.received
+        report.usage = usage = reconciled(reply, sum(report.lanes.values()))
+        report.cost = cost(self._catalog.profile(report.kind, report.model, report.dialect), usage)
+        if not isinstance(plan, FullPlan):
+            report.direct_cost = report.cost
+            if received.stateful and received.prompt:
+                await self._learning.from_chained(received, SystemText(received.prompt).template)
+            return
+        situation = plan.situation
+        turn = accounting.answered(
+            plan, reply, usage, self._turns.times_answered(situation, plan.comparison.turn)
+        )
+        self._remember(plan, turn)
+        accounting.settle(plan, usage)
+        self._learning.from_answer(situation, plan.sent)
+        if {"overflow", "fields"} & set(plan.remedies):
+            self._learning.from_refusal(situation)
+        if reply.complete:
+            self._preparation.consider(plan, turn.tokens + usage.output)
+            self._keep_warm.watch(plan, turn)
+        if self._settings.capture_prompts:
+            report.diff = await capture(self._mirror, plan)
+
+    def _remember(self, plan: FullPlan, turn: Turn) -> None:
+        situation, previous = plan.situation, plan.situation.lineage.previous
+        changes = self._turns.stored(situation, turn)
+        period = self._ttl / 8
+        if (
+            not previous
+            or previous.conversation != turn.conversation
+            or previous.time // period != turn.time // period
+        ):
+            key = keys.conversation(situation.tenant, turn.conversation)
+            changes.append(Put(key, keys.OWNER, turn.conversation.encode(), self._ttl + period))
+        # Any earlier turn tells another replica the same edits, but only this one tells it whose they are.
+        self._mirror.write_later(
+            changes, urgent=not previous or bool(plan.edits.records and not turn.unique_from)
+        )
+
+    def _drop_caches(self, tenant: str) -> None:
+        self._intake.clear()
+        self._ledger.forget(tenant)
+        for cache in (self._mirror, self._firsts):
+            cache.forget(tenant_prefix(tenant))
