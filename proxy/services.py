@@ -19,6 +19,7 @@ from proxy.planning.service import Planning
 from proxy.relay.front import Front
 from proxy.relay.passthrough import Passthrough
 from proxy.relay.planned import PlannedRelay
+from proxy.relay.recorder import Recorder
 from proxy.relay.response_cache import ResponseCache
 from proxy.report import Report
 from proxy.settings import Settings
@@ -62,7 +63,10 @@ class Services:
         )
 
         self.response_cache = ResponseCache(settings, store, metrics, self.report, clock)
-        planned = PlannedRelay(settings, self.planning, routes, dispatcher, self.response_cache, metrics)
+        self.recorder = Recorder(settings)
+        planned = PlannedRelay(
+            settings, self.planning, routes, dispatcher, self.response_cache, metrics, self.recorder
+        )
         passthrough = Passthrough(settings, routes, dispatcher, metrics)
         self.front = Front(settings, self.access, planned, passthrough, metrics)
 
@@ -78,7 +82,7 @@ class Services:
     async def running(self) -> AsyncIterator[None]:
         threading.Thread(target=warm_up, name="prices", daemon=True).start()
         async with AsyncExitStack() as closing:  # closes in reverse, so the store goes last
-            for part in (self.store, self.writer, self.journal, self.dispatcher):
+            for part in (self.store, self.writer, self.journal, self.dispatcher, self.recorder):
                 closing.push_async_callback(part.close)
             for started in (self.tenant_key, self.memory, self.planning):
                 await started.start()

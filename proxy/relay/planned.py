@@ -10,6 +10,7 @@ from proxy.relay.client import Client
 from proxy.relay.errors import JSON
 from proxy.relay.exchange import Exchange, Job
 from proxy.relay.incoming import Incoming
+from proxy.relay.recorder import Recorder
 from proxy.relay.response_cache import ResponseCache
 from proxy.report import Report
 from proxy.settings import Settings
@@ -29,9 +30,11 @@ class PlannedRelay:
         dispatcher: Dispatcher,
         cache: ResponseCache,
         metrics: Metrics,
+        recorder: Recorder,
     ) -> None:
         self._settings, self._planning, self._routes = settings, planning, routes
         self._dispatcher, self._cache, self._metrics = dispatcher, cache, metrics
+        self._recorder = recorder
         self._asked: set[str] = set()  # tenants just asked to compact
 
     async def serve(self, client: Client, incoming: Incoming, body: Body) -> None:
@@ -64,6 +67,7 @@ class PlannedRelay:
             exchange = Exchange(self._settings, self._planning, self._dispatcher, job, hop)
             if await exchange.run(foreign=hop.upstream.name != home, has_fallback=bool(hops)):
                 self._metrics.overhead.labels(job.incoming.dialect.name).observe(job.planning_seconds)
+                self._recorder.add(job.incoming, job.body.plain, exchange.report)
                 return exchange.report
             self._metrics.fallbacks.labels(hop.upstream.name).inc()
 

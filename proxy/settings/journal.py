@@ -1,4 +1,4 @@
-"""Settings of the journal, which `explain` and the dashboard read."""
+"""Settings of the journal, which `explain` and the dashboard read, and of recording for `replay`."""
 
 from pydantic import BaseModel, Field
 
@@ -17,4 +17,13 @@ class JournalSettings(BaseModel):
     )
     journal_conversations: int = Field(
         1000, gt=0, description="Entries in each tenant's list of recent conversations."
+    )
+    record: str | None = Field(
+        None,
+        min_length=1,
+        description="A file to which each answered request is added, prompt and all, for `prefixd replay`. "
+        "Only its owner can read it. A name that ends in `.gz` is compressed.",
+    )
+    record_max_bytes: int = Field(
+        4 << 30, gt=0, description="The size of that file at which recording stops."
     )

@@ -1,0 +1,75 @@
+"""What of a request may be written to disk: its prompt and its hints, and no credential."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from providers import rawjson
+from providers.loose_json import as_object, load
+from proxy.access import CREDENTIAL_HEADERS
+
+_REDACTED = "[redacted]"
+_SHORTEST_SECRET = 12  # a placeholder such as `none` is also a word in prompts
+_SECRET_HEADERS = (*CREDENTIAL_HEADERS, "x-prefixd-key", "proxy-authorization")
+# Where bodies carry keys: for a gateway, or for a server that the provider calls as a tool.
+_SECRET_KEYS = frozenset(
+    {"api_key", "authorization", "authorization_token", "headers", "extra_headers"}
+    | {"server_url", "url", "domain_secrets"}
+)
+_CLIENTS_OWN = ("parameters", "input_schema", "schema", "json_schema")  # any name may be a property
+_HINTS = (
+    *(f"x-prefixd-{name}" for name in ("session", "run", "scope", "purpose", "epoch", "project", "cache")),
+    *("x-claude-code-session-id", "x-claude-code-agent-id"),
+    *("x-codex-window-id", "x-codex-parent-thread-id", "thread-id"),
+    *("x-opencode-session-id", "x-parent-session-id", "x-session-id"),
+    "anthropic-beta",
+)
+_TURN_METADATA = "x-codex-turn-metadata"
+
+
+def hint_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """Only the headers that planning reads."""
+    kept = {name: headers[name] for name in _HINTS if name in headers}
+    # The rest of it describes the user's workspace, with the addresses of its Git remotes.
+    if kind := as_object(load(headers.get(_TURN_METADATA, "").encode())).get("request_kind"):
+        kept[_TURN_METADATA] = rawjson.dumps({"request_kind": kind}).decode()
+    return kept
+
+
+def without_secret_fields(body: bytes) -> bytes:
+    """Raises `ValueError` unless the body is a JSON object."""
+    fields = rawjson.members(body)
+    for key, raw in fields.items():
+        if key in _SECRET_KEYS:
+            fields[key] = rawjson.dumps(_REDACTED)
+        elif key == "input" and raw[:1] == b"[":
+            items = rawjson.elements(raw)
+            fields[key] = rawjson.array(_scrubbed(item) if b'"tools"' in item else item for item in items)
+        elif key != "messages":
+            fields[key] = _scrubbed(raw)
+    return rawjson.obj(fields)
+
+
+def without_own_keys(text: bytes, headers: Mapping[str, str]) -> bytes:
+    """An agent that prints its environment puts the request's own key into the prompt."""
+    for name in _SECRET_HEADERS:
+        for word in headers.get(name, "").replace(",", " ").split():
+            if len(word) >= _SHORTEST_SECRET:
+                text = text.replace(rawjson.dumps(word)[1:-1], _REDACTED.encode())
+    return text
+
+
+def _scrubbed(raw: bytes) -> bytes:
+    value = rawjson.loads(raw)
+    clean = _scrub(value)
+    return raw if clean == value else rawjson.dumps(clean)
+
+
+def _scrub(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_scrub, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _REDACTED if key in _SECRET_KEYS else inner if key in _CLIENTS_OWN else _scrub(inner)
+        for key, inner in value.items()
+    }
