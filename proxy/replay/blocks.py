@@ -1,0 +1,102 @@
+"""A prompt as the run of blocks that a provider counts and caches."""
+
+from collections.abc import Hashable
+from math import ceil
+from typing import NamedTuple
+
+from providers import rawjson
+from providers.content import Part
+from providers.dialect import Dialect, markers, unmarked
+from providers.lru import Lru
+from providers.profile import Profile
+from providers.prompt import Prompt, Segment
+from providers.segments import FRAMING_TOKENS
+from proxy.replay.calls import billed_bytes
+
+_PIECE = 512  # characters: how closely an automatic cache follows a change inside a text
+_BLOCK_BYTES = 150
+
+
+class Block(NamedTuple):
+    identity: int
+    tokens: int
+    kind: str
+    role: str = ""
+    ends_message: bool = False
+    mark: str | None = None  # the lifetime that its cache marker names, "" for the default
+
+
+class Layout(NamedTuple):
+    blocks: list[Block]
+    uncacheable: int  # tokens that the provider places after the history
+
+
+class Blocks:
+    def __init__(self, bytes_per_token: float) -> None:
+        self._bytes_per_token = bytes_per_token
+        self._known: Lru[Hashable, list[Block]] = Lru(256 << 20)
+
+    def tokens(self, size: int) -> int:
+        return ceil(size / self._bytes_per_token)
+
+    def layout(self, prompt: Prompt, profile: Profile) -> Layout:
+        dialect, fine = prompt.dialect, profile.cache == "automatic"
+        system, uncacheable = prompt.system.segments, 0
+        if system and not profile.instructions_cached and dialect.instructions_as_message(system[0].raw):
+            uncacheable = sum(block.tokens for block in self._of(dialect, system[0], fine))
+            system = system[1:]
+        fixed = [block for tool in prompt.prefix_tools for block in self._of(dialect, tool, fine)]
+        fixed += [block for segment in system for block in self._of(dialect, segment, fine)]
+        history = [block for segment in prompt.messages for block in self._of(dialect, segment, fine)]
+        settings = [_settings(prompt, profile)]
+        blocks = fixed + settings + history if profile.cache == "markers" else settings + fixed + history
+        return Layout(blocks, uncacheable)
+
+    def _of(self, dialect: Dialect, segment: Segment, fine: bool) -> list[Block]:
+        key = (dialect.name, segment.key, fine)
+        blocks = self._known.get(key)
+        if blocks is None:
+            blocks = self._tool(segment) if segment.name else self._message(dialect, segment, fine)
+            self._known.put(key, blocks, len(blocks) * _BLOCK_BYTES)
+        return blocks
+
+    def _tool(self, tool: Segment) -> list[Block]:
+        tokens = self.tokens(len(rawjson.dumps(unmarked(rawjson.loads(tool.raw))))) + FRAMING_TOKENS
+        return [Block(hash(tool.digest), tokens, "tool", mark=next(iter(tool.marks), None))]
+
+    def _message(self, dialect: Dialect, segment: Segment, fine: bool) -> list[Block]:
+        value = rawjson.loads(segment.raw)
+        marks = [(path[:-1], ttl) for path, ttl in markers(value)]
+        located = list(dialect.locate(value))
+        # A marker on a block that holds several parts, as a tool's result may, stands after the last.
+        marked = {
+            max((i for i, (_, path) in enumerate(located) if path[: len(holder)] == holder), default=-1): ttl
+            for holder, ttl in marks
+        }
+        blocks: list[Block] = []
+        for index, (part, _) in enumerate(located):
+            role = "tool" if part.kind == "result" else "user" if segment.role == "tool" else segment.role
+            blocks += self._pieces(part, role, fine)
+            blocks[-1] = blocks[-1]._replace(ends_message=index == len(located) - 1, mark=marked.get(index))
+        return blocks
+
+    def _pieces(self, part: Part, role: str, fine: bool) -> list[Block]:
+        tokens = (part.tokens or self.tokens(billed_bytes(part))) + FRAMING_TOKENS
+        length = len(part.text) or 1
+        step = _PIECE if fine else length
+        return [
+            Block(
+                hash((role, part.kind, part.ref, part.name, start, part.text[start : start + step])),
+                tokens * min(start + step, length) // length - tokens * start // length,
+                part.kind,
+                role,
+            )
+            for start in range(0, length, step)
+        ]
+
+
+def _settings(prompt: Prompt, profile: Profile) -> Block:
+    """Options that are rendered into the prefix. Only with markers is the tool choice among them."""
+    if profile.cache != "markers":
+        prompt = prompt.with_field("tool_choice", None)
+    return Block(hash(prompt.dialect.settings_digest(prompt)), 0, "settings")

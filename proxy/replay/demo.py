@@ -1,0 +1,94 @@
+"""Made-up traffic for `prefixd demo`: three clients of a kind that is common, as lines of a recording."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from random import Random
+from typing import NamedTuple
+
+from providers.loose_json import Object
+from providers.rawjson import dumps
+
+NOTE = "The traffic is generated, and two of its three clients have a fault on purpose. Replay your own."
+
+_MODEL = "claude-sonnet-4-6"
+_MARKER = {"cache_control": {"type": "ephemeral"}}
+_NOUNS = ("order", "invoice", "refund", "parcel", "account", "coupon", "address", "payment", "basket")
+_VERBS = ("load", "check", "merge", "price", "cancel", "export", "notify", "archive")
+_PATH = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
+_TOOLS = [{"name": "read_file", "description": "Read a file of the repository.", "input_schema": _PATH}]
+
+
+class _Client(NamedTuple):
+    name: str
+    calls: int
+    marks: bool = True
+    clock: bool = False
+
+
+_CLIENTS = (
+    _Client("clock in the system prompt", 14, clock=True),
+    _Client("no cache markers", 12, marks=False),
+    _Client("caches well, runs long", 60),
+)
+
+
+def demo_lines() -> Iterator[bytes]:
+    chance, now = Random(0), datetime(2026, 1, 5, 9, tzinfo=UTC)
+    for client in _CLIENTS:
+        rules = "\n".join(_rule(chance, number) for number in range(1, 80))
+        history: list[Object] = [_turn("user", _text("Find out why some refunds are paid twice."))]
+        for _ in range(client.calls):
+            now += timedelta(seconds=chance.randint(5, 40))
+            system = f"The time is {now:%Y-%m-%d %H:%M:%S}.\n{rules}" if client.clock else rules
+            about = {"time": now, "conversation": client.name, "output_tokens": chance.randint(40, 160)}
+            yield dumps(about | {"body": _body(system, history, client.marks)})
+            history += _exchange(chance)
+
+
+def _body(system: str, history: list[Object], marks: bool) -> Object:
+    marker = _MARKER if marks else {}
+    return {
+        "model": _MODEL,
+        "max_tokens": 4096,
+        "tools": _TOOLS,
+        "system": [_text(system) | marker],
+        "messages": [*history[:-1], _turn("user", history[-1]["content"][0] | marker)],
+    }
+
+
+def _exchange(chance: Random) -> list[Object]:
+    noun, call = chance.choice(_NOUNS), f"toolu_{chance.getrandbits(96):024x}"
+    path = f"shop/{noun}s/{chance.choice(_VERBS)}_{chance.randrange(100)}.py"
+    source = "\n\n".join(_function(chance) for _ in range(chance.randint(10, 50)))
+    use = {"type": "tool_use", "id": call, "name": "read_file", "input": {"path": path}}
+    return [
+        _turn("assistant", _text(f"The next place that touches each {noun} is {path}."), use),
+        _turn("user", {"type": "tool_result", "tool_use_id": call, "content": source}),
+    ]
+
+
+def _rule(chance: Random, number: int) -> str:
+    first, second = chance.sample(_NOUNS, 2)
+    action, condition = chance.sample(_VERBS, 2)
+    return (
+        f"{number}. Code that has to {action} any {first} must first {condition} its {second}, and log both."
+    )
+
+
+def _function(chance: Random) -> str:
+    verb, (noun, other) = chance.choice(_VERBS), chance.sample(_NOUNS, 2)
+    return (
+        f"def {verb}_{noun}(store, {noun}_id):\n"
+        f"    {noun} = store.get({noun}_id)\n"
+        f"    if {noun}.{other} is None or {noun}.total > {chance.randrange(10, 5000)}:\n"
+        f"        raise ValueError('cannot {verb} this {noun}')\n"
+        f"    return store.{verb}({noun}, {noun}.{other})"
+    )
+
+
+def _turn(role: str, *blocks: Object) -> Object:
+    return {"role": role, "content": list(blocks)}
+
+
+def _text(text: str) -> Object:
+    return {"type": "text", "text": text}

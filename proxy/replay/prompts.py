@@ -1,0 +1,73 @@
+"""Prompts from request bodies and from recorded histories. Equal text is held once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, takewhile
+
+from providers.dialect import Dialect
+from providers.prompt import Prompt, Run, Segment
+from providers.rawjson import dumps
+from providers.reader import Reader
+from providers.segments import Segmenter
+from providers.tokens import TokenCounter
+from proxy.replay.shapes import ChatMessage, ChatRequest
+from proxy.replay.translation import WORDINGS
+from proxy.settings.planning import PlanningSettings
+
+_OUTPUT_LIMIT = 8192  # Messages demands one, and a history does not say what it was
+
+
+class Prompts:
+    def __init__(self, settings: PlanningSettings) -> None:
+        self._segmenter = Segmenter(TokenCounter(), settings.memory_cache_bytes, settings.max_nesting)
+        self._reader = Reader(self._segmenter, settings.memory_cache_bytes, settings.max_messages)
+        self._segments: dict[tuple[str, bytes], Segment] = {}
+        self._values: dict[bytes, bytes] = {}
+
+    def read(self, dialect: Dialect, body: bytes) -> Prompt:
+        return self._reader.read(dialect, body, "")
+
+    def kept(self, dialect: Dialect, body: bytes) -> Prompt:
+        prompt = self.read(dialect, body)
+        tools, system, messages = (
+            Run([self._shared(dialect, segment) for segment in run])
+            for run in (prompt.tools, prompt.system, prompt.messages)
+        )
+        fields = {key: self._values.setdefault(raw, raw) for key, raw in prompt.fields.items()}
+        return Prompt(dialect, fields, tools, system, messages, prompt.preface)
+
+    def stages(self, dialect: Dialect, model: str, recorded: ChatRequest) -> Iterator[tuple[Prompt, bool]]:
+        """The history as it grew: after each reply, marked True, and after all that came between two."""
+        wording = WORDINGS[dialect.name]
+        instructions = list(takewhile(_instructs, recorded.messages))
+        head = {"model": model, dialect.output_limit_keys[0]: _OUTPUT_LIMIT}
+        tools = {"tools": [wording.tool(tool.function) for tool in recorded.tools]} if recorded.tools else {}
+        opening = self.kept(dialect, dumps(head | tools | wording.opening(instructions)))
+        history: list[Segment] = []
+        for is_reply, run in groupby(recorded.messages[len(instructions) :], _is_reply):
+            history = history + [self._message(dialect, dumps(item)) for item in wording.items(list(run))]
+            yield replace(opening, messages=Run(history)), is_reply
+
+    def marked(self, prompt: Prompt) -> Prompt:
+        """As a careful client sends it: a marker after the instructions, and at the end."""
+        system = self._last_marked(prompt.dialect, prompt.system.segments)
+        messages = self._last_marked(prompt.dialect, prompt.messages.segments)
+        return prompt if prompt.marks else replace(prompt, system=system, messages=messages)
+
+    def _last_marked(self, dialect: Dialect, segments: Sequence[Segment]) -> Run:
+        last = [self._message(dialect, dialect.marked(each.raw, "markers", "")) for each in segments[-1:]]
+        return Run([*segments[:-1], *last])
+
+    def _message(self, dialect: Dialect, raw: bytes) -> Segment:
+        return self._shared(dialect, self._segmenter.message(dialect, raw))
+
+    def _shared(self, dialect: Dialect, segment: Segment) -> Segment:
+        return self._segments.setdefault((dialect.name, segment.key), segment)
+
+
+def _instructs(message: ChatMessage) -> bool:
+    return message.role in ("system", "developer")
+
+
+def _is_reply(message: ChatMessage) -> bool:
+    return message.role == "assistant"

@@ -1,0 +1,180 @@
+"""From the lines of a recording to its calls, in the order in which they were made."""
+
+import json
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from operator import attrgetter
+
+import msgspec
+
+from providers import rawjson
+from providers.dialect import Dialect
+from providers.dialects import DIALECTS
+from providers.loose_json import Object
+from providers.prompt import Prompt
+from providers.reader import Unreadable
+from proxy.replay.assumptions import Assumptions
+from proxy.replay.calls import Call, Said, find_replies, said_in
+from proxy.replay.lines import BadInput
+from proxy.replay.prompts import Prompts
+from proxy.replay.shapes import (
+    ChatRequest,
+    Conversation,
+    Envelope,
+    dialect_of,
+    is_conversation,
+    native_dialect,
+)
+
+_DIALECTS = {dialect.name: dialect for dialect in DIALECTS}
+_BODY_KEYS = ("body", "params")  # ours and OpenAI's batch files; Anthropic's batch files
+
+
+def read_calls(
+    lines: Iterable[tuple[int, bytes]],
+    prompts: Prompts,
+    assumed: Assumptions,
+    on_bad_line: Callable[[str], None] | None = None,
+) -> list[Call]:
+    """Without `on_bad_line`, the first bad line raises `BadInput`."""
+    recording = _Recording(prompts, assumed)
+    for number, line in lines:
+        try:
+            recording.add(number, line)
+        except (ValueError, RecursionError) as error:
+            problem = f"line {number}: {_describe(error)}"
+            if on_bad_line is None:
+                raise BadInput(problem) from None
+            on_bad_line(problem)
+    if not recording.calls:
+        raise BadInput("holds no calls")
+    calls = sorted(recording.calls, key=attrgetter("time"))  # a capture is in the order of the answers
+    start = calls[0].time
+    for call in calls:
+        call.time -= start
+    find_replies(calls)
+    return calls
+
+
+class _Recording:
+    def __init__(self, prompts: Prompts, assumed: Assumptions) -> None:
+        self.calls: list[Call] = []
+        self._prompts, self._assumed = prompts, assumed
+        self._latest = 0.0
+        self._origin: float | None = None  # the recorded time that is 0 here
+
+    def add(self, number: int, line: bytes) -> None:
+        value = _parse(line)
+        if key := next((key for key in _BODY_KEYS if key in value), None):
+            if not isinstance(value[key], dict):
+                raise ValueError(f"`{key}` must be a JSON object")
+            envelope = msgspec.convert(value, Envelope)
+            calls = [self._request(number, rawjson.members(line)[key], value[key], envelope)]
+        elif is_conversation(value):
+            calls = self._conversation(number, msgspec.convert(value, Conversation))
+        else:
+            calls = [self._request(number, line, value, Envelope())]
+        self.calls += calls
+        self._latest = max(self._latest, calls[-1].time)
+
+    def _request(self, number: int, body: bytes, value: Object, envelope: Envelope) -> Call:
+        if "messages" not in value and "input" not in value:
+            raise ValueError("expected a request or a conversation, but it has no `messages` and no `input`")
+        model = self._model(value.get("model"))
+        dialect = _DIALECTS[envelope.dialect or self._assumed.dialect or dialect_of(value)]
+        try:
+            prompt = self._prompts.kept(dialect, body)
+        except Unreadable:
+            raise ValueError(f"not a request of the `{dialect.name}` dialect") from None
+        if model != value.get("model"):
+            prompt = prompt.with_field("model", rawjson.dumps(model))
+        call = Call(number, prompt, model, self._latest + self._assumed.gap, tenant=envelope.tenant)
+        call.label, call.kind, call.output_tokens = (
+            envelope.conversation,
+            envelope.kind,
+            envelope.output_tokens,
+        )
+        call.headers = {name.lower(): text for name, text in envelope.headers.items()}
+        if (seconds := envelope.seconds()) is not None:
+            self._origin = seconds - call.time if self._origin is None else self._origin
+            call.time, call.timed = seconds - self._origin, True
+        return call
+
+    def _conversation(self, number: int, conversation: Conversation) -> list[Call]:
+        """Its times count from its own first call, so it starts when the one before it has ended."""
+        calls = []
+        for request in conversation.requests or [ChatRequest(conversation.messages, conversation.tools)]:
+            model = self._model(request.model or conversation.model)
+            dialect = _DIALECTS[self._assumed.dialect or native_dialect(model)]
+            for prompt, said in self._asked(dialect, model, request, whole=bool(conversation.requests)):
+                if self._assumed.markers and dialect.tools_take_markers:
+                    prompt = self._prompts.marked(prompt)
+                label = f"line {number}" if conversation.id is None else str(conversation.id)
+                calls.append(Call(number, prompt, model, label=label, said=said))
+        if not calls:
+            raise ValueError("the conversation holds no call: no assistant message answers anything")
+        gap, times = self._assumed.gap, _call_times(conversation, len(calls))
+        for index, call in enumerate(calls):
+            call.time = self._latest + gap + (times[index] - times[0] if times else index * gap)
+            call.timed = bool(times)
+        return calls
+
+    def _asked(
+        self, dialect: Dialect, model: str, recorded: ChatRequest, *, whole: bool
+    ) -> list[tuple[Prompt, Said | None]]:
+        try:
+            stages = list(self._prompts.stages(dialect, model, recorded))
+        except Unreadable:
+            raise ValueError(f"its messages cannot be sent in the `{dialect.name}` dialect") from None
+        if whole and not stages:
+            raise ValueError("one of its `requests` has no user message")
+        if whole:
+            return [(stages[-1][0], None)]
+        return [
+            (asked, said_in(dialect, answered.messages[len(asked.messages) :]))
+            for (asked, _), (answered, is_reply) in pairwise(stages)
+            if is_reply
+        ]
+
+    def _model(self, recorded: object) -> str:
+        model = self._assumed.model or recorded
+        if not (model and isinstance(model, str)):
+            raise ValueError("it names no `model`; give one with --model")
+        return model
+
+
+def _call_times(conversation: Conversation, calls: int) -> list[float]:
+    times = conversation.times
+    if not times:
+        return []
+    roles = [message.role for message in conversation.messages if message.role not in ("system", "developer")]
+    if not conversation.requests and len(times) == roles.count("assistant"):
+        # A greeting answers nothing, and assistant messages in a row are one reply.
+        before = [earlier for earlier, role in pairwise(["assistant", *roles]) if role == "assistant"]
+        times = [time for time, earlier in zip(times, before, strict=True) if earlier != "assistant"]
+    if len(times) != calls:
+        raise ValueError(f"`times` has {len(conversation.times or ())} entries for {calls} calls")
+    if any(later < earlier for earlier, later in pairwise(times)):
+        raise ValueError("`times` goes backwards; it must be seconds since the first call")
+    return times
+
+
+def _parse(line: bytes) -> Object:
+    try:
+        value = msgspec.json.decode(line)
+    except ValueError:  # the standard parser takes lone surrogates, and says where a fault is
+        value = json.loads(line.decode())
+    if not isinstance(value, dict):
+        raise ValueError("expected one JSON object on each line")
+    return value
+
+
+def _describe(error: Exception) -> str:
+    match error:
+        case UnicodeDecodeError():
+            return "not UTF-8; save the file in that encoding"
+        case json.JSONDecodeError():
+            return f"not JSON at column {error.colno} ({error.msg}); each line must hold one whole object"
+        case RecursionError():
+            return "its JSON is nested too deeply (`max_nesting`)"
+    return str(error).replace("`$.", "`")

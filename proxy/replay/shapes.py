@@ -1,0 +1,110 @@
+"""What a line of a recording may be, and how the kinds are told apart."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from providers.loose_json import Object, as_objects
+from proxy.settings.upstreams import DialectName
+
+Seconds = Annotated[float, Meta(ge=0)]
+
+_YEAR_5000 = 1e11  # as seconds; as milliseconds it is 1973
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
+_MESSAGES_KEYS = ("system", "stop_sequences", "output_config", "anthropic_version")
+_MESSAGES_BLOCKS = ("tool_use", "tool_result", "thinking", "image", "document")
+_CHAT_ROLES = ("system", "developer", "tool", "function")
+
+
+class Envelope(Struct):
+    """What stands beside a request's `body`. `serve --record` writes such lines."""
+
+    time: Seconds | datetime | None = None
+    dialect: DialectName | None = None
+    conversation: str = ""
+    kind: str = ""
+    tenant: str = "default"
+    headers: dict[str, str] = {}
+    output_tokens: Annotated[int, Meta(ge=0)] | None = None
+
+    def seconds(self) -> float | None:
+        if isinstance(self.time, datetime):
+            return self.time.replace(tzinfo=self.time.tzinfo or UTC).timestamp()
+        if self.time is not None and self.time > _YEAR_5000:
+            raise ValueError(f"`time` is {self.time:.0f}, which is not in seconds; divide it by 1000")
+        return self.time
+
+
+class Function(Struct):
+    name: str
+    arguments: str = ""
+
+
+class ToolCall(Struct):
+    id: str
+    function: Function
+
+
+class ChatMessage(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[dict[str, Any]] | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+
+
+class Definition(Struct):
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class ChatTool(Struct):
+    function: Definition
+
+
+class ChatRequest(Struct):
+    messages: list[ChatMessage]
+    tools: list[ChatTool] | None = None
+    model: str | None = None
+
+
+class Conversation(Struct):
+    """Either one history, whose every reply was a call, or the request of each call."""
+
+    id: str | int | None = None
+    model: str | None = None
+    messages: list[ChatMessage] = []
+    tools: list[ChatTool] | None = None
+    requests: list[ChatRequest] | None = None
+    times: list[Seconds] | None = None
+
+
+def is_conversation(line: Object) -> bool:
+    if "requests" in line or "times" in line:
+        return True
+    roles = [message.get("role") for message in as_objects(line.get("messages"))]
+    if "assistant" not in roles or any(key in line for key in _OUTPUT_LIMITS):
+        return False
+    return "id" in line or roles[-1] == "assistant"
+
+
+def dialect_of(body: Object) -> DialectName:
+    """By what only one API has. A body that fits both Chat and Messages goes by its model."""
+    if "messages" not in body:
+        return "responses"
+    messages, tools = as_objects(body["messages"]), as_objects(body.get("tools"))
+    blocks = (block for message in messages for block in as_objects(message.get("content")))
+    if (
+        any(key in body for key in _MESSAGES_KEYS)
+        or any("input_schema" in tool for tool in tools)
+        or any(block.get("type") in _MESSAGES_BLOCKS for block in blocks)
+    ):
+        return "messages"
+    if any(message.get("role") in _CHAT_ROLES for message in messages) or any("function" in t for t in tools):
+        return "chat"
+    return native_dialect(str(body.get("model")))
+
+
+def native_dialect(model: str) -> DialectName:
+    return "messages" if "claude" in model.lower() else "chat"
