@@ -89,8 +89,11 @@ def _response(request, reply):
         message = {"type": "message", "role": "assistant", "status": "completed", "content": [part]}
         output.append({"id": new_id("msg")} | message)
     for name, args in reply.calls:
-        call = {"call_id": new_id("call"), "name": name, "arguments": json.dumps(args), "status": "completed"}
-        output.append({"id": new_id("fc"), "type": "function_call"} | call)
+        call = {"call_id": new_id("call"), "name": name, "status": "completed"}
+        if isinstance(args, str):
+            output.append({"id": new_id("ctc"), "type": "custom_tool_call", "input": args} | call)
+        else:
+            output.append({"id": new_id("fc"), "type": "function_call", "arguments": json.dumps(args)} | call)
     by_ttl = {"ttl_30m_tokens": usage.written - usage.written_long, "ttl_12h_tokens": usage.written_long}
     return {
         "id": new_id("resp"),
