@@ -64,6 +64,7 @@ class Segmenter:
         return value
 
     def clear(self) -> None:
+        self._known.clear()
         self._made.clear()
 
     def _message(self, dialect: Dialect, raw: bytes, key: bytes, share: float) -> Segment:

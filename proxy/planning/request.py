@@ -57,6 +57,7 @@ class Received:
 class Intake:
     def __init__(self, settings: PlanningSettings, counter: TokenCounter) -> None:
         budget, self._settings = settings.memory_cache_bytes, settings
+        self._counter, self._encode = counter, counter.encode
         self.segmenter = Segmenter(counter, budget // 6, settings.max_nesting)
         self._reader = Reader(self.segmenter, budget // 2, settings.max_messages)
         self._systems: Lru[tuple[str, bytes], SystemText] = Lru(budget // 24)
@@ -64,6 +65,9 @@ class Intake:
     async def receive(
         self, dialect: Dialect, body: bytes, tenant: str, headers: Mapping[str, str]
     ) -> Received:
+        if self._encode is not self._counter.encode:  # counts from before the vocabulary do not compare
+            self._encode = self._counter.encode
+            self.clear()
         try:
             hints = read_hints(headers, self._settings.mode)
             received = Received(dialect, tenant, headers, hints, body, "", False, 0, None)
