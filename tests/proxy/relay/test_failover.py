@@ -18,6 +18,7 @@ from tests.proxy.scripted import (
     stream,
     word,
 )
+from tests.support import Conversation, FakeProvider, assert_extends
 
 IN_STREAM_429 = event({"error": {"type": "rate_limit_error", "code": 429, "message": "Slow down"}})
 OTHER_KEY = {"authorization": "Bearer sk-other"}
@@ -178,3 +179,29 @@ def test_an_upstreams_limit_moves_a_request_on_but_a_tenants_does_not(bench):
     replies = [ask(proxy, question(f"{name} " * 700)) for name in ("one", "two")]
     assert [reply.headers["x-prefixd-upstream"] for reply in replies] == ["main", "spare"]
     assert ask(proxy).json()["error"]["code"] == "tenant_rpm"
+
+
+@pytest.mark.parametrize("dialect", ["responses", "messages"])
+def test_a_fallback_is_never_sent_another_upstreams_reasoning(start_proxy, provider, clock, dialect, request):
+    spare = FakeProvider(clock)
+    request.addfinalizer(spare.stop)
+    kind = "anthropic" if dialect == "messages" else "openai"
+    main = {"name": "main", "url": provider.url, "kind": kind, "models": ["*"], "fallbacks": ["spare"]}
+    proxy = start_proxy(
+        upstreams=[main, {"name": "spare", "url": spare.url, "kind": kind, "key": "sk-spare"}]
+    )
+    provider.thinking = spare.thinking = True
+    chat = Conversation(dialect, proxy, tools=["read"])
+    provider.call("read")
+    chat.say("Read it")
+    chat.answer_tools("The text")
+
+    def reasoning(received):
+        return [block for block in received.blocks if block.kind in ("thinking", "reasoning")]
+
+    provider.fail(529, "Overloaded")
+    assert chat.say("And then?").headers["x-prefixd-upstream"] == "spare"
+    assert (len(reasoning(provider.last)), reasoning(spare.last)) == (2, [])
+    chat.say("Go on")
+    assert_extends(*spare.received)
+    assert (len(reasoning(spare.last)), spare.refusals) == (1, [])

@@ -84,3 +84,23 @@ def test_a_conversation_stops_at_its_token_budget(bench):
     assert statuses == [200, 200, 429]
     assert reply.headers["x-should-retry"] == "false"
     assert ask(proxy, question("Another conversation")).status_code == 200
+
+
+@pytest.mark.parametrize("path", [CHAT, RESPONSES, MESSAGES])
+@pytest.mark.parametrize(
+    ("history", "extra", "named"),
+    [
+        ("M,M,M,M", "0", "max_messages"),
+        ("M", "[" * 30 + "]" * 30, "max_nesting"),
+        ("M", "[" * 200_000 + "]" * 200_000, "max_nesting"),
+        ('{"role":"user","content":' + '{"a":' * 200_000 + "0" + "}" * 200_001, "0", "max_nesting"),
+    ],
+    ids=["messages", "nested", "past the stack", "past the stack in a message"],
+)
+def test_too_many_messages_or_too_deep_a_body_is_refused(bench, path, history, extra, named):
+    upstream, key = bench.upstream(), "input" if path == RESPONSES else "messages"
+    history = history.replace("M", '{"role":"user","content":"Hi"}')
+    proxy = bench.proxy(upstream, max_messages=3, max_nesting=20)
+    reply = proxy.http.post(path, content=f'{{"model":"m","{key}":[{history}],"extra":{extra}}}')
+    assert (reply.status_code, upstream.seen) == (400, [])
+    assert named in reply.json()["error"]["message"]

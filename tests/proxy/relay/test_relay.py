@@ -18,12 +18,13 @@ from tests.proxy.scripted import (
     USAGE,
     answer,
     ask,
+    event,
     failure,
     question,
     stream,
     word,
 )
-from tests.support.running import eventually
+from tests.support import Conversation, Reply, assert_extends, eventually, filler
 
 ODD_BODY = rb'{ "messages":[{"content":"a\ud835\u0000 <|endoftext|>","role":"user"}] ,"n":1e0,"model":"o3"}'
 COMPRESS = {"gzip": gzip.compress, "zstd": zstandard.compress}
@@ -117,6 +118,46 @@ def test_usage_that_we_asked_for_is_hidden(bench):
     assert ask(proxy, question(stream=True)).content == word("a") + STOP + DONE
     assert json.loads(upstream.seen[0].body)["stream_options"] == {"include_usage": True}
     eventually(lambda: proxy.metric("prefixd_tokens_total", **{"class": "cache_read"}) == 20)
+
+
+@pytest.mark.parametrize(
+    "opening", [{"input_tokens": 50, "cache_read_input_tokens": 20, "output_tokens": 1}, {}]
+)
+def test_usage_is_merged_field_by_field_and_never_added(bench, opening):
+    closing = {"input_tokens": 50, "output_tokens": 9} | ({} if opening else {"cache_read_input_tokens": 20})
+    events = [
+        {"type": "message_start", "message": {"id": "m", "content": [], "usage": opening}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": closing},
+        {"type": "message_stop"},
+    ]
+    proxy = bench.proxy(bench.upstream(stream(*(event(data, data["type"]) for data in events))))
+    ask(proxy, question(model="claude-sonnet-5-5", stream=True), path=MESSAGES).raise_for_status()
+    eventually(lambda: proxy.metric("prefixd_requests_total"))
+    classes = ("plain", "cache_read", "output")
+    assert [proxy.metric("prefixd_tokens_total", **{"class": name}) for name in classes] == [50, 20, 9]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_odd_characters_are_stored_and_sent_alike_on_every_turn(
+    start_proxy, provider, dialect, store_url, stream
+):
+    odd = "\ud835 \u2028 \x00 <|endoftext|>"
+    replicas = [start_proxy(store=store_url, max_tokens=3000) for _ in range(2)]
+    chat = Conversation(dialect, replicas[0], system=f"Be brief {odd}", stream=stream)
+    provider.handler = lambda request: Reply(filler(odd, 700))
+    for number in range(8):
+        chat.say(f"Question {number} {odd}")
+    before, chat.proxy = provider.last, replicas[1]
+    assert "prefixd:" in before.text
+    chat.history.pop()
+    chat.send()
+    assert_extends(before, provider.last)
+    (saved, *_) = replicas[1].http.get("/prefixd/v1/checkpoints").json()["checkpoints"]
+    assert (
+        json.dumps(f"Question 2 {odd}")
+        in replicas[1].http.get(f"/prefixd/v1/checkpoints/{saved['id']}/export").text
+    )
+    assert sum(replica.metric("prefixd_planner_errors_total") for replica in replicas) == 0
 
 
 def test_each_chunk_is_relayed_before_the_next_exists(bench):
