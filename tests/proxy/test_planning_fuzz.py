@@ -1,0 +1,99 @@
+"""Whatever a request holds, planning refuses it with a 400 or gives a body to send, and does not hang."""
+
+import asyncio
+import json
+import signal
+import time
+from contextlib import AsyncExitStack
+from itertools import count
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from providers.failures import classify
+from providers.reply import Reply
+from providers.usage import Usage
+from proxy.planning.contract import CallFailed, Outcome, Rejected, Target
+from proxy.relay.incoming import BY_NAME
+from proxy.services import Services
+from proxy.settings import Settings
+from tests.support.odd_requests import RECORDS, damaged, fuzz, valid_request
+
+HANG_SECONDS = 60
+OVERFLOW = classify(400, b'{"error":{"message":"prompt is too long: 3000 tokens > 2000 maximum"}}')
+SETUPS = {
+    "plan": {"max_tokens": 2500, "capture_prompts": True, "archive_recall": True},
+    "strict": {"mode": "economy", "checkpoint_required": True, "summariser": "own", "keep_warm_calls": 1},
+}
+MODELS = st.sampled_from(["gpt-5.5", "gpt-5.6", "claude-sonnet-5-5", "claude-opus-5-5", "qwen3"])
+tenants = count()
+
+
+class Hang(BaseException):
+    """Not an `Exception`, which a planner's guard would count and swallow."""
+
+
+class NoUpstream:
+    async def post(self, *_):
+        raise CallFailed("there is no upstream")
+
+    get = post
+
+
+@pytest.fixture(scope="module", params=SETUPS)
+def planner(request, tmp_path_factory):
+    """Plans a body as the relay would, on a loop that outlives the examples."""
+    settings = Settings(
+        store=f"sqlite:///{tmp_path_factory.mktemp('fuzz')}/state.db", **SETUPS[request.param]
+    )
+    services, running = Services(settings, time.time), AsyncExitStack()
+
+    def hang(*_):
+        raise Hang
+
+    def run(*arguments, **options):
+        signal.alarm(HANG_SECONDS)
+        try:
+            return runner.run(serve(services.planning, *arguments, **options))
+        finally:
+            signal.alarm(0)
+
+    handler = signal.signal(signal.SIGALRM, hang)
+    with asyncio.Runner() as runner:
+        runner.run(running.enter_async_context(services.running()))
+        yield run
+        runner.run(running.aclose())
+    signal.signal(signal.SIGALRM, handler)
+    assert b"prefixd_internal_errors_total 0.0" in services.metrics.render()
+
+
+async def serve(planning, dialect, tenant, body, overflow=False):
+    """The report, or None for a refusal."""
+    try:
+        request = await planning.read(BY_NAME[dialect], body, tenant, {})
+        kind = "vllm" if request.model == "qwen3" else "anthropic" if dialect == "messages" else "openai"
+        plan = await planning.plan(request, Target("main", kind, request.model, NoUpstream()))
+        plan = (overflow and await planning.replan(plan, OVERFLOW)) or plan
+    except Rejected as refusal:
+        assert refusal.status == 400
+        assert json.loads(BY_NAME[dialect].replies.error(400, str(refusal), refusal.code))
+        return None
+    assert "prefixd" not in json.loads(plan.outgoing.body.decode(errors="replace"), parse_int=str)
+    headers = plan.outgoing.headers | plan.outgoing.response_headers
+    assert all(value.isascii() and value.isprintable() for value in headers.values())
+    planning.responding(plan)
+    reply = Reply(usage=Usage(plain=request.tokens, output=5), complete=True)
+    return await planning.finish(plan, Outcome(200, reply, "done", 0.1))
+
+
+@fuzz
+@given(model=MODELS, records=st.booleans(), overflow=st.booleans(), draws=st.data())
+def test_a_damaged_turn_harms_neither_planning_nor_the_next_turn(
+    planner, dialect, model, records, overflow, draws
+):
+    tenant, extra = f"t{next(tenants)}", {"model": model} | ({"prefixd": RECORDS} if records else {})
+    first, second, third = (valid_request(dialect, rounds) | extra for rounds in (2, 5, 6))
+    assert planner(dialect, tenant, json.dumps(first).encode()).planner_errors == []
+    planner(dialect, tenant, draws.draw(damaged(second)), overflow)  # a stage may give up on this one
+    assert planner(dialect, tenant, json.dumps(third).encode()).planner_errors == []
