@@ -1,79 +1,146 @@
 """Estimate what a request would have been billed without prefixd."""
 
+from planners.edits import Edits
 from planners.observation import Observation
-from planners.turn import Turn
+from planners.situation import Situation
+from planners.system_text import LINE_BYTES
+from planners.turn import SHORT, DirectEnd
+from providers.hashing import digest
 from providers.profile import Profile
 from providers.prompt import Prompt
 from providers.usage import Usage
 
-_MOST_ENDS = 4
-_NOTHING_CACHED = ("cold_start", "provider_changed", "model_changed", "projection_changed", "ttl_expired")
+_MOST_ENDS = 8
+_ANOTHER_CACHE = ("cache_key_changed", "provider_changed", "model_changed", "projection_changed")
 
 
-def written_ends(
-    previous: Turn | None, seen: Observation, prompt: Prompt, profile: Profile
-) -> tuple[int, ...]:
-    """The lengths of this history at which the provider would hold an entry, after this request."""
-    if profile.cache == "automatic":
-        return ()
-    ends = _readable_ends(previous, seen)
-    if _writes_newest(prompt, profile):
-        return (*ends, len(prompt.messages))[-_MOST_ENDS:]
-    return (*ends, *(index + 1 for index in prompt.messages.marked))[-_MOST_ENDS:]
+def written_ends(situation: Situation, seen: Observation, lifetime: int | None) -> tuple[DirectEnd, ...]:
+    """The lengths of this history at which the provider would hold an entry, after this request.
+
+    Those under other tools or instructions stay, for a client may go back and forth between a few.
+    """
+    prompt, held = situation.prompt, _held_ends(situation, seen, lifetime)
+    fixed = _opening(prompt, situation.profile)
+    lengths = {end.messages for end in held if end.fixed == fixed}
+    lengths.update(_marked_ends(prompt, situation.profile))
+    ends = [end for end in held if end.fixed != fixed]
+    ends += [DirectEnd(length, fixed, situation.now) for length in sorted(lengths)[-_MOST_ENDS // 2 :]]
+    return tuple(ends[-_MOST_ENDS:])
 
 
 def direct_usage(
-    prompt: Prompt,
-    profile: Profile,
-    previous: Turn | None,
+    situation: Situation,
     seen: Observation,
-    fixed_is_warm: bool,
-    total: int,
-    luck: float,
+    edits: Edits,
+    sent: Prompt,
     usage: Usage,
+    *,
+    luck: float,
+    lifetime: int | None,
+    fixed_is_warm: bool,
 ) -> Usage:
-    """`total` is the received prompt in the provider's tokens; `luck` is the share of an expected hit that came."""
-    hit, covered = _cached(prompt, profile, previous, seen, fixed_is_warm)
+    """`usage` is that of `sent`; `luck` is the share of an expected hit that came."""
+    prompt, profile = situation.prompt, situation.profile
+    scale = usage.input / (sent.tokens or 1)
+    common = prompt.fixed_tokens if fixed_is_warm else _steady_tokens(situation, seen, edits, lifetime)
+    previous = situation.lineage.previous
+    if previous and _is_recent(situation, previous.time, lifetime):
+        common = max(common, seen.tokens)
+    if seen.reset == "settings_changed" and profile.cache != "markers":
+        common = 0
+    if usage.cache_read and sent.fixed_digest == prompt.fixed_digest:  # the provider has shown what it holds
+        common = max(common, min(round(usage.cache_read / scale), prompt.fixed_tokens))
+    fixed = _opening(prompt, situation.profile)
+    held = [end.messages for end in _held_ends(situation, seen, lifetime) if end.fixed == fixed]
+    hit, covered = _cached(prompt, profile, common, held)
     if (
         not profile.instructions_cached
         and prompt.system
         and prompt.dialect.instructions_as_message(prompt.system[0].raw)
     ):
         hit, covered = (max(0, tokens - prompt.system[0].tokens) for tokens in (hit, covered))
-    scale = total / (prompt.tokens or 1)
     read = int(hit * scale * luck) // profile.block_tokens * profile.block_tokens
     read = read if read >= profile.min_tokens else 0
     written = max(0, int(covered * scale) - read) if covered * scale >= profile.min_tokens else 0
-    long = written if profile.long_lifetime and profile.long_lifetime.name in prompt.marks[-1:] else 0
-    return Usage(
-        max(0, total - read - written), read, written, long, usage.output, usage.reasoning, "estimated"
-    )
+    long = written if profile.long_lifetime and profile.long_lifetime.seconds == lifetime else 0
+    plain = max(0, round(prompt.tokens * scale) - read - written)
+    return Usage(plain, read, written, long, usage.output, usage.reasoning, "estimated")
 
 
-def _cached(
-    prompt: Prompt, profile: Profile, previous: Turn | None, seen: Observation, fixed_is_warm: bool
-) -> tuple[int, int]:
+def _cached(prompt: Prompt, profile: Profile, common: int, held: list[int]) -> tuple[int, int]:
     """The tokens that would be read, and those that would be read or written, by our own count."""
-    fixed, messages = prompt.fixed_tokens, prompt.messages
     if profile.cache == "automatic":
-        return max(0 if seen.reset in _NOTHING_CACHED else seen.tokens, fixed if fixed_is_warm else 0), 0
-    if prompt.system.marked:
-        marked_fixed = prompt.prefix_tools.tokens + prompt.system.tokens_before(prompt.system.marked[-1] + 1)
-    else:
-        marked_fixed = prompt.prefix_tools.tokens if prompt.tools.marked else 0
-    if _writes_newest(prompt, profile):
-        covered = prompt.tokens
-    else:
-        covered = fixed + messages.tokens_before(messages.marked[-1] + 1) if messages.marked else marked_fixed
-    if ends := _readable_ends(previous, seen):
-        return min(covered, fixed + messages.tokens_before(max(ends))), covered
-    return marked_fixed if fixed_is_warm else 0, covered
+        return max(common, prompt.fixed_tokens + prompt.messages.tokens_before(max(held)) if held else 0), 0
+    tools, system, messages = prompt.prefix_tools, prompt.system, prompt.messages
+    fixed_marks = [tools.tokens_before(index + 1) for index in tools.marked]
+    fixed_marks += [tools.tokens + system.tokens_before(index + 1) for index in system.marked]
+    marks = _marked_ends(prompt, profile)
+    covered = (
+        prompt.fixed_tokens + messages.tokens_before(marks[-1]) if marks else max(fixed_marks, default=0)
+    )
+    if found := [end for end in held if _is_found(prompt, profile, marks, end)]:
+        return prompt.fixed_tokens + messages.tokens_before(max(found)), covered
+    return max((mark for mark in fixed_marks if mark <= common), default=0), covered
 
 
-def _readable_ends(previous: Turn | None, seen: Observation) -> tuple[int, ...]:
-    if previous is None or seen.reset in _NOTHING_CACHED:
-        return ()
-    return tuple(end for end in previous.direct_ends if end <= seen.messages)
+def _steady_tokens(situation: Situation, seen: Observation, edits: Edits, lifetime: int | None) -> int:
+    """How much of instructions that change, with the tools before them, was sent lately just as it is."""
+    prompt, habit = situation.prompt, situation.habit
+    before = situation.lineage.previous or situation.lineage.parent
+    uses = [*(habit.used.values() if habit else ()), *([before.time] if before else ())]
+    if seen.lane == "tools" or not (uses and _is_recent(situation, max(uses), lifetime)):
+        return 0
+    system, earlier = situation.system, edits.pin.base if edits.pin else situation.earlier_lines
+    changed = system.changed_since(before.values if before else habit.values if habit else b"")
+    length = 0  # of the unchanged text in the segment at hand
+    for number, line in enumerate(system.lines):
+        length = length if number and line.segment == system.lines[number - 1].segment else 0
+        is_new = bool(earlier) and not earlier.startswith(line.id, number * LINE_BYTES)
+        if is_new or any(slot.id in changed for slot in line.slots):
+            whole = sum(len(each.text) + 1 for each in system.lines if each.segment == line.segment)
+            within = prompt.system[line.segment].tokens * length // whole
+            return prompt.prefix_tools.tokens + prompt.system.tokens_before(line.segment) + within
+        length += len(line.text) + 1
+    return 0
+
+
+def _opening(prompt: Prompt, profile: Profile) -> bytes:
+    """Names all that precedes the history. Only with markers is the tool choice a part of that."""
+    rendered = prompt if profile.cache == "markers" else prompt.with_field("tool_choice", None)
+    return digest(prompt.fixed_digest, prompt.dialect.settings_digest(rendered))[:SHORT]
+
+
+def _is_recent(situation: Situation, time: float, lifetime: int | None) -> bool:
+    return lifetime is None or situation.now - time <= lifetime
+
+
+def _held_ends(situation: Situation, seen: Observation, lifetime: int | None) -> list[DirectEnd]:
+    previous = situation.lineage.previous
+    if previous is None or seen.reset in _ANOTHER_CACHE:
+        return []
+    shared = seen.messages or previous.received.shared_messages(situation.prompt.messages)
+    return [
+        end
+        for end in previous.direct_ends
+        if end.messages <= shared and _is_recent(situation, end.time, lifetime)
+    ]
+
+
+def _marked_ends(prompt: Prompt, profile: Profile) -> list[int]:
+    marks = [index + 1 for index in prompt.messages.marked]
+    return [*marks, len(prompt.messages)] if _writes_newest(prompt, profile) else marks
+
+
+def _is_found(prompt: Prompt, profile: Profile, marks: list[int], end: int) -> bool:
+    """An entry is of use only if the provider looks back that far from a marker."""
+    mark = next((mark for mark in marks if mark >= end), None)
+    if mark is None:
+        return False
+    between = prompt.messages[end:mark]
+    if profile.cache == "markers":
+        return sum(segment.positions for segment in between) < profile.look_back
+    turns = sum(segment.role in ("user", "tool") for segment in between)
+    return not between or (_writes_newest(prompt, profile) and turns <= profile.look_back)
 
 
 def _writes_newest(prompt: Prompt, profile: Profile) -> bool:

@@ -32,6 +32,12 @@ class Pauses(Struct, frozen=True, array_like=True, gc=False):
     long: bool = False  # the longer lifetime is in use
 
 
+class DirectEnd(Struct, frozen=True, array_like=True, gc=False):
+    messages: int
+    fixed: bytes  # names the tools, instructions and settings before them
+    time: float
+
+
 class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     version: int
     conversation: str
@@ -72,7 +78,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     caching: bool = True
     warm_until: float | None = None
     unanswered_reset: str = ""  # its reset reason, until it is answered, for a retry to repeat
-    direct_ends: tuple[int, ...] = ()  # where the provider would hold entries without us
+    direct_ends: tuple[DirectEnd, ...] = ()  # where the provider would hold entries without us
     rewrites: bool = False  # the client has rewritten its tail
     pauses: Pauses = Pauses()
 

@@ -55,7 +55,7 @@ def compare(situation: Situation, bearings: Bearings, draft: Draft) -> Compariso
     sent = observe(previous, turn, "sent", draft.prompt, bool(previous and _expired(previous, now)))
     if previous and previous.unanswered_reset and sent.reset == "none":
         sent = Observation(previous.unanswered_reset)
-    ends = baseline.written_ends(previous, received, prompt, profile)
+    ends = baseline.written_ends(situation, received, lifetime)
     return Comparison(replace(turn, direct_ends=ends, unanswered_reset=sent.reset), received, sent)
 
 

@@ -6,6 +6,7 @@ from planners import baseline
 from planners.calibration import is_plausible, learned_scale
 from planners.recognition import fingerprint, is_unique
 from planners.turn import Turn
+from planners.turn_making import lifetime_seconds
 from providers.prices import cost, rates_for
 from providers.reply import Reply
 from providers.usage import Usage
@@ -35,14 +36,14 @@ def settle(plan: FullPlan, usage: Usage) -> None:
     report.direct_cost = report.cost
     if not _BILL_NEUTRAL.issuperset(report.edits) or comparison.sent.reset != comparison.received.reset:
         direct = baseline.direct_usage(
-            situation.prompt,
-            profile,
-            previous,
+            situation,
             comparison.received,
-            fixed_is_warm(situation, situation.prompt),
-            round(situation.prompt.tokens * scale),
-            usage.cache_read / expected if missed else 1.0,
+            plan.edits,
+            plan.sent,
             usage,
+            luck=usage.cache_read / expected if missed else 1.0,
+            lifetime=lifetime_seconds(profile, situation.prompt),
+            fixed_is_warm=fixed_is_warm(situation, situation.prompt),
         )
         report.direct_cost = cost(profile, direct)
     if previous and report.reset not in ("none", "cache_disabled"):
