@@ -60,6 +60,7 @@ def add_shared_options(parser: argparse.ArgumentParser) -> None:
     provider = parser.add_argument_group("the simulated provider")
     provider.add_argument("--no-expiry", action="store_true", help="Cache entries never expire.")
     provider.add_argument("--no-price-tiers", action="store_true", help="Long prompts cost no more a token.")
+    provider.add_argument("--no-output", action="store_true", help="Bill only input.")
     provider.add_argument(
         "--bytes-per-token",
         type=_positive,
@@ -89,6 +90,7 @@ def assumptions_from(args: argparse.Namespace, **traffic: Any) -> Assumptions:
         bytes_per_token=args.bytes_per_token,
         expiry=not args.no_expiry,
         price_tiers=not args.no_price_tiers,
+        output=not args.no_output,
         **traffic,
     )
 

@@ -21,6 +21,7 @@ class Assumptions:
     bytes_per_token: float = 4.0
     expiry: bool = True
     price_tiers: bool = True
+    output: bool = True  # it is billed
 
 
 class AssumedCatalog(Catalog):

@@ -27,6 +27,8 @@ def _method(settings: Settings, assumed: Assumptions) -> Iterator[str]:
         yield "Cache entries never expire."
     if not assumed.price_tiers:
         yield "Long prompts are billed at the base rates."
+    if not assumed.output:
+        yield "Only input is billed."
     if settings.summariser != "none" or settings.keep_warm_calls:
         yield "Summaries and keep-warm calls are not simulated."
 

@@ -52,6 +52,7 @@ def read_calls(
     start = calls[0].time
     for call in calls:
         call.time -= start
+        call.output_tokens = call.output_tokens if assumed.output else 0
     find_replies(calls)
     return calls
 

@@ -39,6 +39,12 @@ def test_price_tiers_can_be_switched_off(recording, figures):
     assert tiered["bill"] == pytest.approx(2 * flat["bill"])
 
 
+def test_output_can_be_left_off_the_bill(recording, figures):
+    file = recording(conversation())
+    whole, part = (figures("replay", file, *flags)["ways"]["direct"] for flags in ([], ["--no-output"]))
+    assert whole["bill"] > part["bill"] == pytest.approx(whole["bill"] - whole["output"] * 15e-6)
+
+
 def test_economy_compacts_a_long_conversation_and_plan_does_at_a_guard(recording, figures):
     file = recording(conversation(50, 2500))
     free, guarded = (figures("replay", file, *flags)["ways"] for flags in ([], ["--max-tokens", 30_000]))
