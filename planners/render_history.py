@@ -89,6 +89,8 @@ class _Rendering:
         if not self.dialect.system_must_precede_reply:
             for number, segment in enumerate(lasting, 1):
                 self.result += [segment, digest if number == len(lasting) else self._text("user", _BETWEEN)]
+        elif self.result and self.result[-1].role == "system":  # Claude Code's opening ends so
+            self.result.append(self._text("assistant", _BETWEEN))
         if self.dialect.system_must_precede_reply or not lasting:
             self.result += [digest, *lasting]
             if lasting and (
