@@ -8,8 +8,7 @@ from typing import Any
 from proxy.report import Report
 
 _requests = logging.getLogger("prefixd.request")
-# What uvicorn says when we break a stream on purpose, or answer an upgrade with 426.
-_EXPECTED = ("ASGI callable returned without completing", "Unsupported upgrade", "No supported WebSocket")
+_EXPECTED = "ASGI callable returned without completing"  # what uvicorn says when we break a stream on purpose
 
 
 class JsonFormatter(logging.Formatter):

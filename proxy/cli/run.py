@@ -116,10 +116,13 @@ def _log_to_file(settings: Settings) -> Iterator[None]:
 async def _serving(app: "App") -> AsyncIterator[str]:
     import uvicorn
 
+    from proxy.http_protocol import HttpProtocol
+
     listener = socket.create_server((HOST, 0))
     config = uvicorn.Config(
         app,
         lifespan="on",
+        http=HttpProtocol,
         ws="none",
         log_config=None,
         access_log=False,

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,8 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 def run(args: argparse.Namespace) -> None:
     settings = settings_from(args)
+    if settings.record:
+        _check_record(settings.record)
     logs.configure(settings.log_level)
     _allow_many_sockets()
     _announce(settings)
@@ -70,16 +73,20 @@ def worker_app(settings: Settings) -> "App":
 
 def _serve(settings: Settings) -> None:
     import uvicorn
+    from uvicorn.supervisors import Multiprocess
+
+    from proxy.http_protocol import HttpProtocol
 
     # uvicorn raises SIGTERM again after draining. A drain that went well is no failure.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    uvicorn.run(
+    config = uvicorn.Config(
         partial(worker_app, settings),
         factory=True,
         host=settings.host,
         port=settings.port,
         workers=settings.workers,
         lifespan="on",
+        http=HttpProtocol,
         ws="none",
         log_config=None,
         access_log=False,
@@ -90,6 +97,12 @@ def _serve(settings: Settings) -> None:
         timeout_lame_duck=math.ceil(settings.drain_delay),
         timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
     )
+    # `uvicorn.run` would want an import string for several workers, and that cannot carry the settings.
+    with suppress(KeyboardInterrupt):
+        if settings.workers > 1:
+            Multiprocess(config, [config.bind_socket()]).run()
+        else:
+            uvicorn.Server(config).run()
 
 
 def _announce(settings: Settings) -> None:
@@ -98,6 +111,13 @@ def _announce(settings: Settings) -> None:
     log.info("starting in %s mode: base URL %s/v1, dashboard %s/prefixd/", settings.mode, origin, origin)
     if not is_loopback(settings.host) and not (settings.admin_token or settings.read_token):
         log.warning("off loopback, the admin API and the dashboard stay closed until `admin_token` is set")
+
+
+def _check_record(file: str) -> None:
+    """Said here, once, and not by each worker as it dies."""
+    from proxy.relay.recorder import open_private
+
+    os.close(open_private(Path(file).expanduser()))
 
 
 def _allow_many_sockets() -> None:

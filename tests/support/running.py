@@ -13,6 +13,7 @@ import httpx2
 import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
+from proxy.http_protocol import HttpProtocol
 from tests.support.replies import PATIENCE
 
 PREFIXD = Path(sys.executable).with_name("prefixd")
@@ -53,12 +54,18 @@ class Endpoint:
 
 
 class RunningProxy(Endpoint):
-    def __init__(self, app):
+    def __init__(self, app, **options):
         listener = socket.create_server(("127.0.0.1", 0))
         super().__init__(listener.getsockname()[1])
         self.app = app
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="on", timeout_graceful_shutdown=2
+            app,
+            http=HttpProtocol,
+            log_config=None,
+            access_log=False,
+            lifespan="on",
+            timeout_graceful_shutdown=2,
+            **options,
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
