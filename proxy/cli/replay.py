@@ -35,7 +35,7 @@ def register(commands: Any) -> None:
     traffic.add_argument(
         "--dialect",
         choices=get_args(DialectName),
-        help="The API that conversations are sent on, and that bare request bodies are written for.",
+        help="The API on which conversations are sent, and of request bodies that would fit two.",
     )
     traffic.add_argument(
         "--upstream-kind", choices=KINDS, metavar="KIND", help=f"The provider: {', '.join(KINDS)}."

@@ -8,6 +8,7 @@ from operator import attrgetter
 import msgspec
 
 from providers import rawjson
+from providers.catalog import KINDS
 from providers.dialect import Dialect
 from providers.dialects import DIALECTS
 from providers.loose_json import Object
@@ -27,6 +28,7 @@ from proxy.replay.shapes import (
 )
 
 _DIALECTS = {dialect.name: dialect for dialect in DIALECTS}
+_LONGEST_SECONDS = 3650 * 86_400
 _BODY_KEYS = ("body", "params")  # ours and OpenAI's batch files; Anthropic's batch files
 
 
@@ -69,10 +71,12 @@ class _Recording:
         if key := next((key for key in _BODY_KEYS if key in value), None):
             if not isinstance(value[key], dict):
                 raise ValueError(f"`{key}` must be a JSON object")
-            envelope = msgspec.convert(value, Envelope)
+            envelope = msgspec.convert(value, Envelope, strict=False)
             calls = [self._request(number, rawjson.members(line)[key], value[key], envelope)]
         elif is_conversation(value):
-            calls = self._conversation(number, msgspec.convert(value, Conversation))
+            if dialect_of(value) == "messages":
+                raise ValueError("a conversation must be written as for Chat Completions, not for Messages")
+            calls = self._conversation(number, msgspec.convert(value, Conversation, strict=False))
         else:
             calls = [self._request(number, line, value, Envelope())]
         self.calls += calls
@@ -82,7 +86,9 @@ class _Recording:
         if "messages" not in value and "input" not in value:
             raise ValueError("expected a request or a conversation, but it has no `messages` and no `input`")
         model = self._model(value.get("model"))
-        dialect = _DIALECTS[envelope.dialect or self._assumed.dialect or dialect_of(value)]
+        dialect = self._written_for(envelope.dialect or dialect_of(value), str(value.get("model")))
+        if envelope.kind and envelope.kind not in KINDS:
+            raise ValueError(f"`kind` must be one of {', '.join(KINDS)}")
         try:
             prompt = self._prompts.kept(dialect, body)
         except Unreadable:
@@ -137,6 +143,12 @@ class _Recording:
             if is_reply
         ]
 
+    def _written_for(self, evident: str | None, model: str) -> Dialect:
+        wanted = self._assumed.dialect
+        if evident and wanted and evident != wanted:
+            raise ValueError(f"a `{evident}` request; --dialect {wanted} restates only conversations")
+        return _DIALECTS[evident or wanted or native_dialect(model)]
+
     def _model(self, recorded: object) -> str:
         model = self._assumed.model or recorded
         if not (model and isinstance(model, str)):
@@ -155,12 +167,16 @@ def _call_times(conversation: Conversation, calls: int) -> list[float]:
         times = [time for time, earlier in zip(times, before, strict=True) if earlier != "assistant"]
     if len(times) != calls:
         raise ValueError(f"`times` has {len(conversation.times or ())} entries for {calls} calls")
+    if times[-1] - times[0] > _LONGEST_SECONDS:
+        raise ValueError("`times` spans more than ten years; it must be seconds since the first call")
     if any(later < earlier for earlier, later in pairwise(times)):
         raise ValueError("`times` goes backwards; it must be seconds since the first call")
     return times
 
 
 def _parse(line: bytes) -> Object:
+    if line == b"[" or line.startswith((b"[{", b"[ ")):
+        raise ValueError("a JSON array, not one object on each line; `jq -c '.[]'` converts it")
     try:
         value = msgspec.json.decode(line)
     except ValueError:  # the standard parser takes lone surrogates, and says where a fault is

@@ -8,13 +8,13 @@ from msgspec import Meta, Struct
 from providers.loose_json import Object, as_objects
 from proxy.settings.upstreams import DialectName
 
-Seconds = Annotated[float, Meta(ge=0)]
+Seconds = Annotated[float, Meta(ge=0, le=1e20)]
 
 _YEAR_5000 = 1e11  # as seconds; as milliseconds it is 1973
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 _MESSAGES_KEYS = ("system", "stop_sequences", "output_config", "anthropic_version")
 _MESSAGES_BLOCKS = ("tool_use", "tool_result", "thinking", "image", "document")
-_CHAT_ROLES = ("system", "developer", "tool", "function")
+_CHAT_ROLES = ("developer", "tool", "function")
 
 
 class Envelope(Struct):
@@ -26,7 +26,7 @@ class Envelope(Struct):
     kind: str = ""
     tenant: str = "default"
     headers: dict[str, str] = {}
-    output_tokens: Annotated[int, Meta(ge=0)] | None = None
+    output_tokens: Annotated[int, Meta(ge=0, le=10**9)] | None = None
 
     def seconds(self) -> float | None:
         if isinstance(self.time, datetime):
@@ -84,13 +84,12 @@ def is_conversation(line: Object) -> bool:
     if "requests" in line or "times" in line:
         return True
     roles = [message.get("role") for message in as_objects(line.get("messages"))]
-    if "assistant" not in roles or any(key in line for key in _OUTPUT_LIMITS):
-        return False
-    return "id" in line or roles[-1] == "assistant"
+    # With an output limit, it is a request that starts the answer for the model.
+    return roles[-1:] == ["assistant"] and not any(key in line for key in _OUTPUT_LIMITS)
 
 
-def dialect_of(body: Object) -> DialectName:
-    """By what only one API has. A body that fits both Chat and Messages goes by its model."""
+def dialect_of(body: Object) -> DialectName | None:
+    """By what only one API has. None for a body that fits both Chat and Messages."""
     if "messages" not in body:
         return "responses"
     messages, tools = as_objects(body["messages"]), as_objects(body.get("tools"))
@@ -101,9 +100,9 @@ def dialect_of(body: Object) -> DialectName:
         or any(block.get("type") in _MESSAGES_BLOCKS for block in blocks)
     ):
         return "messages"
-    if any(message.get("role") in _CHAT_ROLES for message in messages) or any("function" in t for t in tools):
-        return "chat"
-    return native_dialect(str(body.get("model")))
+    roles = [message.get("role") for message in messages]
+    is_chat = roles[:1] == ["system"] or any(role in _CHAT_ROLES for role in roles)
+    return "chat" if is_chat or any("function" in tool for tool in tools) else None
 
 
 def native_dialect(model: str) -> DialectName:

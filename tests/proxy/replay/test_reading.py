@@ -85,6 +85,20 @@ def test_the_dialect_of_a_body(body, expected):
     assert [call.prompt.dialect.name for call in calls_in(body)] == [expected]
 
 
+def test_a_logged_request_with_an_id_is_one_call():
+    assert len(calls_in(bodies()[-1] | {"id": "req_1"})) == 1
+
+
+def test_a_request_is_not_read_as_a_dialect_that_it_cannot_be():
+    with pytest.raises(BadInput, match="line 1: a `chat` request"):
+        calls_in(bodies()[0], dialect="messages")
+
+
+def test_numbers_as_a_data_frame_writes_them():
+    lines = [{"time": time, "output_tokens": 30.0, "body": bodies()[0]} for time in ("100.5", 102)]
+    assert [(call.time, call.output_tokens) for call in calls_in(*lines)] == [(0, 30), (1.5, 30)]
+
+
 def test_calls_are_put_in_the_order_of_their_times():
     times = ["2026-01-01T01:00:30+01:00", 1767225600, "2026-01-01T00:00:10"]
     calls = calls_in(*({"time": time, "body": {"model": GPT, "messages": HELLO}} for time in times))
@@ -95,6 +109,10 @@ def test_calls_are_put_in_the_order_of_their_times():
     ("line", "words"),
     [
         (b'{"model": "m", "messages": [', "not JSON at column 29"),
+        (b'[{"model": "m"},', "a JSON array"),
+        (conversation(system="Be brief."), "as for Chat Completions"),
+        (conversation(times=[0, 1, float("inf")]), r"times\[2\]"),
+        ({"kind": "opnai", "body": bodies()[0]}, "`kind` must be one of"),
         (b"[1, 2]", "one JSON object on each line"),
         ("{}".encode("utf-16"), "not UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
