@@ -32,6 +32,7 @@ class Habit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     version: int
     values: bytes  # as first seen
     varying: frozenset[bytes] = frozenset()
+    restless: frozenset[bytes] = frozenset()  # slots that change on every turn, as no customer's id does
     tally: Tally = Tally()
     chained: bool = False  # some callers leave their history with the provider
     used: dict[bytes, float] = {}  # when each fixed prefix, as received or as sent, last reached a model

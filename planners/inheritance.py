@@ -1,38 +1,69 @@
 """Which of an earlier request's edits this one may repeat.
 
 Two customers can send the same words under instructions that name each of them. So a value that was
-put in one request's prompt is repeated only for a request that states that value itself, or that is
-certainly the same conversation, or whose values differ only by a clock that has ticked.
+put in one request's prompt is repeated only for a request that
+
+- states that value itself, or differs only by a clock that has ticked;
+- or is certainly the same conversation;
+- or is presumed to be: it holds a reply that only one caller was given. A client could have written a
+  stock reply into its history by itself, so then its instructions must not differ in what may be an id.
 """
+
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from planners.clocks import ticked
-from planners.editors.placeholders import current_values
+from planners.editors.placeholders import current_values, names
 from planners.edits import NO_EDITS, Edits, Record
 from planners.records import is_derived, live, record_digest
 from planners.situation import Situation
 
 
-def inherit(situation: Situation, edits: Edits) -> Edits:
+class Inheritance(NamedTuple):
+    edits: Edits
+    presumed: bool = False
+
+
+def inherit(situation: Situation, edits: Edits) -> Inheritance:
     lineage, parent = situation.lineage, situation.lineage.parent
     if parent is None or parent.dialect != situation.prompt.dialect.name or edits is NO_EDITS:
-        return NO_EDITS
+        return Inheritance(NO_EDITS)
     if lineage.reach < parent.received.count:
         edits = edits.within(lineage.reach)
-    if parent.variant == situation.variant:
-        return edits
+    if parent.variant != situation.variant:
+        edits = _without_a_siblings_own(situation, edits)
+    if lineage.certain or (parent.variant == situation.variant and not parent.presumed):
+        return Inheritance(edits)
+    current = {record.key: record for record in (*current_values(situation, edits), *situation.stated)}
+    if not parent.presumed and _only_clocks_differ(situation, edits, current):
+        return Inheritance(edits)
+    safe = _for_a_look_alike(situation, edits, current)
+    return Inheritance(edits, True) if safe != edits and _may_presume(situation, edits) else Inheritance(safe)
+
+
+def _without_a_siblings_own(situation: Situation, edits: Edits) -> Edits:
+    lineage, records = situation.lineage, edits.records
+    assert lineage.parent
     if lineage.reach == len(situation.prompt.messages):
         # A retry with other values: what its sibling was told on this turn is not its own.
-        edits = replace(edits, records=tuple(r for r in edits.records if r.at < situation.insertion_point))
-    if parent.project != situation.hints.project:
-        edits = replace(edits, records=tuple(r for r in edits.records if r.authority != "retrieved"))
-    if lineage.certain:
-        return edits
-    current = {record.key: record for record in (*current_values(situation, edits), *situation.stated)}
-    if _only_clocks_differ(situation, edits, current):
-        return edits
-    return _for_a_look_alike(situation, edits, current)
+        records = tuple(record for record in records if record.at < situation.insertion_point)
+    if lineage.parent.project != situation.hints.project:
+        records = tuple(record for record in records if record.authority != "retrieved")
+    return replace(edits, records=records)
+
+
+def _may_presume(situation: Situation, edits: Edits) -> bool:
+    lineage, parent, system = situation.lineage, situation.lineage.parent, situation.system
+    assert parent
+    if not lineage.sole or lineage.telling:
+        return lineage.sole
+    restless = parent.restless | (situation.habit.restless if situation.habit else frozenset())
+    before, keys, elapsed = live(edits.records), names(edits), situation.now - parent.time
+    return parent.template == system.template and all(
+        keys.get(slot) in before and ticked(before[keys[slot]].body, system.values[slot], elapsed)
+        for slot in system.changed_since(parent.values) - restless
+    )
 
 
 def _only_clocks_differ(situation: Situation, edits: Edits, current: dict[str, Record]) -> bool:

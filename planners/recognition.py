@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from planners.hints import Hints
 from planners.turn import SHORT, Turn, short_trace
@@ -17,6 +18,8 @@ from providers.hashing import digest
 from providers.prompt import Prompt
 
 CONTINUED = "+"  # ends the field of a continuation
+SIBLINGS = 8  # requests kept at one place, so that a look-up costs the same however many open alike
+_TELLING_CHARS = 80  # a reply this long does not recur by chance
 
 Siblings = Mapping[str, Turn]
 
@@ -29,6 +32,8 @@ class Lineage(Struct, frozen=True, kw_only=True):
     reach: int = 0  # how many messages it shares with `parent`
     unique_from: int = 0
     certain: bool = False  # this is the parent's conversation, or a fork of it, beyond doubt
+    sole: bool = False  # only one caller was given the reply that this history holds
+    telling: bool = False  # and that reply is too long to be a stock phrase
     repeat: bool = False  # the very same request came before
     rewound: bool = False  # and the conversation had moved on from it
     branched: bool = False  # it needs a new id, because a look-alike has the one that it would get
@@ -41,7 +46,8 @@ class Lineage(Struct, frozen=True, kw_only=True):
 class Asker:
     """The request to be recognised."""
 
-    def __init__(self, prompt: Prompt, hints: Hints, variant: bytes, template: bytes) -> None:
+    def __init__(self, prompt: Prompt, hints: Hints, variant: bytes, template: bytes, sees_all: bool) -> None:
+        self.sees_all = sees_all  # the store answered, so other replicas' requests are among those found
         self.prompt, self.hints, self.variant, self.template = prompt, hints, variant, template
         self.length = len(prompt.messages)
         self.opening = not prompt.messages.newest_exchange
@@ -54,7 +60,7 @@ def is_unique(token: str) -> bool:
 
 
 def fingerprint(text: str) -> bytes:
-    return digest(text.strip())[:SHORT]
+    return digest(text.strip())[:SHORT] if text.strip() else b""
 
 
 def recognise(asker: Asker, found: Sequence[tuple[int, Siblings]], last_of_session: Turn | None) -> Lineage:
@@ -64,6 +70,9 @@ def recognise(asker: Asker, found: Sequence[tuple[int, Siblings]], last_of_sessi
     if best and best.parent and best.reach == asker.length and not best.certain:
         # A look-alike may have got here first, while our own conversation is one step behind.
         behind = next(own, None)
+        if behind:
+            best = replace(best, sole=behind.sole, telling=behind.telling)
+        assert best.parent
         if behind and behind.parent and behind.parent.conversation != best.parent.conversation:
             overtaken = behind.parent.time > best.parent.time or not best.repeat
             best = behind if overtaken else best
@@ -166,6 +175,8 @@ class _Place:
             reach=reach if parent is onward else self.position,
             unique_from=unique_from,
             certain=certain,
+            sole=bool(end and not certain and self._is_sole(end)),
+            telling=not certain and len(self._reply_prose) >= _TELLING_CHARS,
             rewound=self.position == asker.length,
             branched=look_alike,
             contradicted=contradicted,
@@ -173,6 +184,18 @@ class _Place:
             branches=onward.branches + 1 if onward else 1,
             generation=parent.generation,
         )
+
+    def _is_sole(self, end: Turn) -> bool:
+        """Whoever else holds this history got here through us too, and was given the same reply."""
+        others = [
+            turn for field, turn in self.turns.items() if not field.endswith(CONTINUED) and turn is not end
+        ]
+        if end.presumed:
+            others = [turn for turn in others if turn.time > end.time]  # the earlier were its own retries
+        evicted = len(self.turns) >= SIBLINGS and len(self._reply_prose) < _TELLING_CHARS
+        if evicted or not (self.asker.sees_all and end.asked and end.reply_text == self._reply_text):
+            return False
+        return all(turn.asked == 1 and turn.reply_text not in (b"", self._reply_text) for turn in others)
 
     def _is_look_alike(self, end: Turn | None, onward: Turn, reach: int) -> bool:
         """Whether `onward` is someone else's, rather than a turn that this client has rewritten."""
@@ -228,5 +251,9 @@ class _Place:
         }
 
     @cached_property
+    def _reply_prose(self) -> str:
+        return "".join(text for _, kind, text in self._reply if kind == "text")
+
+    @cached_property
     def _reply_text(self) -> bytes:
-        return fingerprint("".join(text for _, kind, text in self._reply if kind == "text"))
+        return fingerprint(self._reply_prose)

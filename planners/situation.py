@@ -43,6 +43,7 @@ class Situation:
     earlier_tools: tuple[str, ...] = ()  # the parent's tools, when they were others
     earlier_lines: bytes = b""  # the lines of the parent's instructions, when they were others
     shards: int = 1
+    presumed: bool = False  # see `Turn.presumed`
 
     @property
     def opens(self) -> bool:
@@ -58,6 +59,13 @@ class Situation:
         return index
 
     @cached_property
+    def restless(self) -> frozenset[bytes]:
+        previous = self.lineage.previous
+        if previous and self.lineage.repeat:
+            return previous.restless
+        return frozenset(self.system.changed_since(previous.values) if previous else ())
+
+    @cached_property
     def has_reasoning(self) -> bool:
         return any(segment.reasoning for segment in self.prompt.messages)
 
@@ -66,6 +74,8 @@ class Situation:
         """Whether what follows the shared prefix is unlikely ever to be read again."""
         if self.lineage.previous:
             return False
+        if self.lineage.parent and (self.lineage.certain or self.hints.purpose == "compaction"):
+            return False  # it goes on from a cached history, which it must be laid out to find
         if self.habit and self.habit.tally.is_evidence:
             return self.habit.tally.one_shot
         return self.hints.purpose in _ONE_SHOT_PURPOSES or (self.habit is None and self.novel.one_shot)

@@ -63,6 +63,8 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     reply_text: bytes = b""
     asked: int = 1  # how often this very request was answered
     branches: int = 1  # how many requests have continued the one before it
+    presumed: bool = False  # its edits hold text that it neither stated nor has certainly inherited
+    restless: frozenset[bytes] = frozenset()  # slots whose values differ from the request before
     novel: bool = False  # it opened a conversation under instructions not seen before
 
     # For the next request's observation.

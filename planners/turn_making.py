@@ -90,6 +90,8 @@ def _turn(situation: Situation, bearings: Bearings, draft: Draft) -> Turn:
         unique_from=lineage.unique_from,
         asked=0,
         branches=lineage.branches,
+        presumed=situation.presumed,
+        restless=situation.restless,
         novel=previous is None and situation.habit is None,
         dialect=prompt.dialect.name,
         upstream=situation.upstream,

@@ -63,7 +63,7 @@ def answered(plan: FullPlan, reply: Reply, usage: Usage, asked: int) -> Turn:
         unanswered_reset="",
         asked=asked + 1,
         reply_ids=tuple(fingerprint(token) for token in reply.ids[:_MOST_REPLY_IDS] if is_unique(token)),
-        reply_text=fingerprint(reply.text) if reply.text.strip() and reply.complete else b"",
+        reply_text=fingerprint(reply.text) if reply.complete else b"",
         spent=turn.spent + usage.input + usage.output,
     )
 

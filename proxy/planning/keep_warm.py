@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from planners.pauses import calls_worth_making
-from planners.recognition import CONTINUED
+from planners.recognition import CONTINUED, SIBLINGS
 from planners.turn import Turn
 from planners.turn_making import lifetime_seconds
 from providers.lru import Lru
@@ -22,7 +22,7 @@ from proxy.planning.contract import CallFailed
 from proxy.planning.mirror import Mirror
 from proxy.planning.plan import FullPlan
 from proxy.planning.side_calls import SideCall, SideCalls, side_call
-from proxy.planning.turns import SIBLINGS, field_of, siblings
+from proxy.planning.turns import field_of, siblings
 from proxy.settings.planning import PlanningSettings
 
 log = logging.getLogger(__name__)

@@ -54,6 +54,9 @@ class Learning:
             habit = replace(habit, tally=_counted(habit.tally, opened))
         if (varying := system.changed_since(habit.values)) - habit.varying:
             habit = replace(habit, varying=habit.varying | varying)
+        if previous and situation.lineage.sole and not situation.lineage.repeat:
+            restless = habit.restless | (situation.restless & previous.restless)
+            habit = habit if restless == habit.restless else replace(habit, restless=restless)
         prefixes = [prefix_name(situation, situation.prompt), prefix_name(situation, sent)]
         if any(situation.now - habit.used.get(prefix, 0) > _USE_SECONDS for prefix in prefixes):
             habit = replace(habit, used=with_use(habit.used, prefixes, situation.now))

@@ -42,8 +42,9 @@ class Lookup:
         session = last_of_session(maps.pop()) if hints.named else None
         found = [(length, siblings(fields)) for length, fields in zip(places, maps, strict=True) if fields]
 
-        lineage = recognise(Asker(readable.prompt, hints, readable.variant, template), found, session)
         secret = self._secrets.read(tenant, state)
+        asker = Asker(readable.prompt, hints, readable.variant, template, sees_all=secret.stored)
+        lineage = recognise(asker, found, session)
         seen = (turn for _, turns in found for turn in turns.values())
         era = secret.value if secret.stored else ""
         head = await self._ledger.head(tenant, lineage.parent.head if lineage.parent else "", era, seen)

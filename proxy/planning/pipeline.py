@@ -21,7 +21,7 @@ from proxy.planning.contract import Rejected
 from proxy.planning.ledger import MOST_COPIED_BYTES, Ledger
 from proxy.planning.mirror import Mirror
 from proxy.planning.plan import FullPlan
-from proxy.planning.recall import Recall, recalled
+from proxy.planning.recall import Recall, before_recall, recalled
 from proxy.planning.tenant_state import Secrets
 from proxy.planning.turns import Turns
 from proxy.report import Change
@@ -67,8 +67,11 @@ class Pipeline:
         await self._adopt(plan, edits)
 
     async def _add_recalled(self, plan: FullPlan, recall: Recall) -> None:
-        if records := await recalled(recall, plan.situation, plan.edits):
-            await self._adopt(plan, stated.plan(with_fields(plan.situation, recalled=records), plan.edits))
+        edits = before_recall(plan.situation, plan.edits)
+        if records := await recalled(recall, plan.situation, edits):
+            edits = stated.plan(with_fields(plan.situation, recalled=records), edits)
+        if edits != plan.edits:
+            await self._adopt(plan, edits)
 
     async def _adopt(self, plan: FullPlan, edits: Edits) -> None:
         """Failing these edits, keep only the cut; failing that, send the client's own prompt."""
@@ -114,7 +117,7 @@ def _slot(plan: FullPlan) -> str:
         situation.upstream,
         situation.model,
         hints.mode,
-        str(hints.caching),
+        str((hints.caching, situation.lineage.certain, situation.presumed)),
         plan.report.compaction,
     )
     history = situation.prompt.messages.digest()

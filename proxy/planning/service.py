@@ -172,12 +172,13 @@ class Planning:
 
     async def _full_plan(self, base: Plan, readable: Readable, known: Known) -> FullPlan:
         situation = await self._situating.situation(base.request.received, readable, known, base.target)
+        edits, situation.presumed = inherit(situation, known.head.edits)
         plan = FullPlan(
             **vars(base),
             known=known,
             situation=situation,
             head=known.head,
-            edits=inherit(situation, known.head.edits),
+            edits=edits,
             draft=Draft(situation.prompt),
         )
         await self._pipeline.run(plan)

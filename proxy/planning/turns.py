@@ -5,7 +5,7 @@ from itertools import islice
 
 from blake3 import blake3
 
-from planners.recognition import CONTINUED, Siblings
+from planners.recognition import CONTINUED, SIBLINGS, Siblings
 from planners.situation import Situation
 from planners.turn import TURN_VERSION, Turn
 from providers.hashing import DIGEST_BYTES, digest
@@ -14,7 +14,6 @@ from proxy.planning import keys
 from proxy.planning.mirror import Fields, Mirror, unpacker
 from proxy.store.base import Change
 
-SIBLINGS = 8  # requests kept at one place, so that a look-up costs the same however many open alike
 _NEAR = 3
 _DEEPEST = 512  # earlier requests looked for, newest first
 _SESSION_FIELD = "turn"
@@ -63,7 +62,8 @@ class Turns:
 
 
 def field_of(turn: Turn) -> str:
-    return turn.variant.hex()
+    """A presumed turn has a field of its own, so that it never hides a look-alike."""
+    return turn.variant.hex() + "?" * turn.presumed
 
 
 def siblings(fields: Fields) -> Siblings:

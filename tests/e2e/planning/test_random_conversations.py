@@ -1,0 +1,83 @@
+"""Whatever a client does, each request is valid, and extends the one before unless a reason says why."""
+
+import random
+
+import pytest
+
+from tests.support import Conversation, Reply, assert_extends, filler
+from tests.support.plans import reset
+
+RULES = filler("rules", 1500)
+MODELS = {
+    "chat": ["gpt-5.5", "gpt-5.6"],
+    "responses": ["gpt-5.6", "gpt-6.2"],
+    "messages": ["claude-sonnet-5-5", "claude-sonnet-4-6"],
+}
+STEPS = 60
+
+
+class Branch:
+    """A client, and for each of its turns what it held and what the provider received."""
+
+    def __init__(self, talk, past=()):
+        self.talk, self.past = talk, list(past)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_retries_forks_rewinds_restarts_and_replicas(start_proxy, provider, dialect, seed):
+    chance = random.Random(f"{dialect}{seed}")
+    provider.thinking = seed % 2 == 0 and dialect != "chat"
+    provider.handler = lambda request: (
+        Reply(calls=[("read", {"path": f"f{chance.random()}"})] * chance.choice([1, 1, 2]))
+        if len(provider.received) == 1 or chance.random() < 0.6
+        else Reply(filler(f"reply{chance.random()}", 60))
+    )
+    replicas = [start_proxy(max_tokens=7000) for _ in range(2)]
+    talk = Conversation(
+        dialect, replicas[0], model=MODELS[dialect][seed % 2], tools=["read", "write", "find"]
+    )
+    branches, resets = [Branch(talk)], []
+    for step in range(STEPS):
+        branch = chance.choice(branches)
+        action = chance.choices(["next", "retry", "fork", "rewind", "restart"], [12, 2, 1, 1, 1])[0]
+        if action == "restart":
+            replicas.pop(0).stop()
+            replicas.append(start_proxy(max_tokens=7000))
+        if action == "fork":
+            branch = Branch(branch.talk.fork(), branch.past)
+            branches.append(branch)
+        talk = branch.talk
+        if action == "rewind" and len(branch.past) > 3:
+            del branch.past[-chance.randint(1, 2) :]
+            talk.history = list(branch.past[-1][0])
+        talk.proxy, talk.system = chance.choice(replicas), f"Now: 10:{step:02}\n{RULES}"
+        chance.shuffle(talk.tools)
+        if action == "retry" and len(branch.past) > 2:
+            talk.history = branch.past.pop()[0]
+            while (
+                talk.history[-1].get("role", "assistant") == "assistant" and "output" not in talk.history[-1]
+            ):
+                talk.history = talk.history[:-1]
+            response = talk.send()
+        else:
+            text = filler(f"step{step}", chance.choice([20, 300, 900]))
+            response = (
+                talk.answer_tools(text) if talk.history and talk._open_calls() else talk.say(text[:200])
+            )
+        assert f"10:{step:02}" in provider.last.text
+        if len(branch.past) > 1:
+            resets.append(reset(response))
+            if not extends(branch.past[-1][1], provider.last):
+                assert reset(response) != "none", f"step {step}: {action}"
+                assert "compaction" in response.headers["x-prefixd-edits"], f"step {step}: {action}"
+        branch.past.append((list(talk.history), provider.last))
+    assert not provider.refusals
+    assert resets.count("none") > len(resets) / 2
+
+
+def extends(earlier, later):
+    try:
+        assert_extends(earlier, later)
+    except AssertionError:
+        return False
+    return True
