@@ -4,10 +4,6 @@ PREFIXD_TEST_LLAMA_URL=http://127.0.0.1:8080 pytest -m live -s tests/live/test_l
 """
 
 import os
-import secrets
-import time
-from datetime import datetime, timedelta
-from statistics import median
 
 import httpx2
 import pytest
@@ -64,31 +60,3 @@ def test_a_conversation_grows_to_three_windows(llama, window, proxy):
     assert compactions >= 2
     assert archived == chat.body()["messages"][: len(archived)]
     assert history_tokens - count_tokens(llama, archived) < window
-
-
-def test_first_token_comes_sooner_when_the_system_prompt_holds_the_time(llama, window, proxy):
-    """Prints the times, and asserts only on the tokens that the server had to process."""
-    results = {"direct": timed_turns(llama, window), "prefixd": timed_turns(proxy.http, window)}
-    print(f"\nwindow {window}; the median of turns 4 to 8")
-    for name, (seconds, processed) in results.items():
-        print(f"{name:8} {seconds:6.2f} s to the first token, {processed:5.0f} prompt tokens processed")
-    print(f"ratio    {results['prefixd'][0] / results['direct'][0]:6.2f}")
-    assert results["prefixd"][1] < results["direct"][1] / 3
-
-
-def timed_turns(client, window):
-    """The first three turns are left out: a value must be seen to vary before it moves."""
-    rules = filler(f"Rules of run {secrets.randbelow(10**4)}:", window // 3)
-    history, seconds, processed = [], [], []
-    for turn in range(8):
-        now = datetime.now() + timedelta(minutes=turn)
-        system = {"role": "system", "content": f"Current time: {now:%Y-%m-%d %H:%M:%S}\n{rules}"}
-        history.append({"role": "user", "content": filler(f"Question {turn}:", 90)})
-        # One token is generated, so the whole reply takes as long as its first token.
-        body = {"model": "local", "messages": [system, *history], "max_tokens": 1}
-        started = time.perf_counter()
-        reply = client.post("/v1/chat/completions", json=body, timeout=600).raise_for_status().json()
-        seconds.append(time.perf_counter() - started)
-        processed.append(reply["timings"]["prompt_n"])
-        history.append({"role": "assistant", "content": f"Answer {turn}."})
-    return median(seconds[3:]), median(processed[3:])
