@@ -115,7 +115,9 @@ def _is_recent(situation: Situation, time: float, lifetime: int | None) -> bool:
 
 
 def _held_ends(situation: Situation, seen: Observation, lifetime: int | None) -> list[DirectEnd]:
-    previous = situation.lineage.previous
+    previous, parent = situation.lineage.previous, situation.lineage.parent
+    if previous is None and parent and parent.model == situation.model:
+        previous = parent  # a fork would find what its parent wrote
     if previous is None or seen.reset in _ANOTHER_CACHE:
         return []
     shared = seen.messages or previous.received.shared_messages(situation.prompt.messages)
