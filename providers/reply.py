@@ -33,6 +33,7 @@ class Reply(Struct):
     usage: Usage | None = None  # None until the provider reports some
     context_tokens: int | None = None  # the prompt's size, where it differs from the billed input
     ids: list[str] = []  # tool-call ids and reasoning signatures or ids, as a client echoes them
+    calls_tool: bool = False
     text: str = ""  # the assistant's prose; from a stream only when asked for
     output_bytes: int = 0  # a rough size of what was generated, for when usage is missing
     failure: Failure | None = None

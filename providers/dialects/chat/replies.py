@@ -64,6 +64,7 @@ class ChatReading(Reading):
         self.add_output(message.get("reasoning_content") or message.get("reasoning"))
         self.add_output(message.get("refusal"))
         for call in as_objects(message.get("tool_calls")):
+            self._reply.calls_tool = True
             self.add_id(call.get("id"))
             self.add_output(as_object(call.get("function")).get("arguments"))
             self.add_output(as_object(call.get("custom")).get("input"))

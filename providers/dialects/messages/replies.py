@@ -75,6 +75,7 @@ class MessagesReading(Reading):
     def _block(self, block: Object) -> None:
         if field := _ECHOED_FIELD.get(as_text(block.get("type"))):
             self.add_id(block.get(field))
+        self._reply.calls_tool |= block.get("type") == "tool_use"
         self.add_text(block.get("text"))
         self.add_output(block.get("thinking"))
         for argument in as_object(block.get("input")).values():

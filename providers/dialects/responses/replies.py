@@ -70,6 +70,7 @@ class ResponsesReading(Reading):
 
     def _add_ids(self, item: Object) -> None:
         self.add_id(item.get("id" if item.get("type") == "reasoning" else "call_id"))
+        self._reply.calls_tool |= "call_id" in item
 
     def _add_content(self, item: Object) -> None:
         self.add_output(item.get("arguments") or item.get("input"))
