@@ -15,7 +15,7 @@ from importlib.metadata import version
 
 from proxy.settings.load import SettingsError
 
-COMMANDS = ("serve", "run", "demo", "replay", "explain", "checkpoints", "memories")
+COMMANDS = ("serve", "run", "demo", "replay", "explain", "checkpoints", "memories", "garden")
 
 
 def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
