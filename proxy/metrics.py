@@ -66,6 +66,7 @@ class Metrics:
         self._reasoning = counter("reasoning_tokens", "The share of output spent on reasoning.", *call)
         self._cost = counter("cost_dollars", "The cost of calls whose model has a price.", *call)
         self._direct_cost = counter("direct_cost_dollars", "Their estimated cost without prefixd.", *call)
+        self._own_calls = counter("own_calls", "prefixd's own calls, by job.", "job", "status")
         self._unpriced = counter("unpriced_requests", "Successful calls whose model has no price.", *call)
 
     def _define_planning(self) -> None:
@@ -114,6 +115,7 @@ class Metrics:
         self._requests.labels(*call, report.dialect, report.status, report.ending).inc()
         self._record_usage(report, call)
         if report.own:
+            self._own_calls.labels(report.identity, report.status).inc()
             return
         if report.status:
             self._seconds.labels(report.upstream, report.dialect).observe(report.seconds)
