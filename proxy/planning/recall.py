@@ -4,8 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from planners.compaction.cut import Cut
 from planners.edits import Edits, Record
+from planners.memory.passages import PASSAGE
+from planners.memory.records import MEMORY
 from planners.records import live
 from planners.situation import Situation
 from providers.content import Message
@@ -30,10 +34,18 @@ class Question:
 Recall = Callable[[Question], Awaitable[Sequence[tuple[str, str | None]]]]
 
 
+def before_recall(situation: Situation, edits: Edits) -> Edits:
+    """The same request may come again after a memory has changed, so its turn is recalled for afresh."""
+    if not situation.lineage.repeat:
+        return edits
+    point, ours = situation.insertion_point, (MEMORY, PASSAGE)
+    kept = (record for record in edits.records if not (record.at == point and record.key.startswith(ours)))
+    return replace(edits, records=tuple(kept))
+
+
 async def recalled(recall: Recall, situation: Situation, edits: Edits) -> list[Record]:
     prompt, point = situation.prompt, situation.insertion_point
-    # A retry was told on its first try, and a side call would only be distracted.
-    if not point or situation.lineage.repeat or situation.hints.purpose != "general":
+    if not point or situation.hints.purpose != "general":  # a side call would only be distracted
         return []
     history = History(prompt.dialect, prompt.messages)
     question = Question(

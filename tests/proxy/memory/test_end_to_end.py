@@ -24,13 +24,14 @@ def background(clock):
 
 def talk_until_gone(chat, provider, text):
     """Goes on until a compaction takes the text. That must be the only break in the prefix."""
+    start = len(provider.received) - 1
     for turn in range(30):
-        provider.say(filler(f"answer-{turn}", 700))
+        provider.say(filler(f"answer-{len(provider.received)}", 700))
         chat.say(f"Go on with step {turn}.")
         if text not in provider.last.text:
             break
     assert text not in provider.last.text
-    for earlier, later in pairwise(provider.received[:-1]):
+    for earlier, later in pairwise(provider.received[start:-1]):
         assert_extends(earlier, later)
 
 
@@ -82,16 +83,58 @@ def test_a_correction_is_appended(dialect, start_proxy, provider):
     assert third.text.count(FACT) == third.text.count("Now on 7654.") == 1
 
 
+def test_a_repeated_question_gets_todays_memories(dialect, start_proxy, provider):
+    proxy = start_proxy(tenant="acme", memory_recall=True, memory_recall_tokens=60)
+
+    def ask():
+        Conversation(dialect, proxy).say(ASKED)
+        return provider.last
+
+    def remember(body):
+        return proxy.http.post(MEMORIES, json={"title": "Staging database", "body": body}).json()["id"]
+
+    assert ask().text == ASKED
+    ids = [remember(FACT), remember("The staging database has another port, 6543.")]
+    first, retry = ask(), ask()
+    assert first.text.count("6543") == 1 and retry.blocks == first.blocks  # the budget is for one
+    for id in ids:
+        proxy.http.delete(f"{MEMORIES}/{id}").raise_for_status()
+    assert ask().text == ASKED
+
+
 def test_a_compacted_passage_comes_back_when_it_is_named(dialect, store_url, start_proxy, provider):
     proxy = start_proxy(store=store_url, max_tokens=6000, archive_recall=True)
-    source = "def retry_budget(calls):\n    return a tenth of the calls, and never fewer than three"
+    provider.thinking = True
+    bodies = {
+        f"budget_{n}": f"return {n * 7919} calls a minute, and never fewer than {n}" for n in range(10, 99)
+    }
     chat = Conversation(dialect, proxy, tools=["read"])
     provider.call("read", {"path": "limits.py"})
     chat.say("Review the limits.")
-    chat.answer_tools(f"{filler('before', 700)}\n\n{source}\n\n{filler('after', 700)}")
-    talk_until_gone(chat, provider, "never fewer than three")
+    source = "\n\n".join(f"def {name}(calls):\n    {body}" for name, body in bodies.items())
+    chat.answer_tools(source)
+    talk_until_gone(chat, provider, source)
+    name, body = next(item for item in reversed(bodies.items()) if item[1] not in provider.last.text)
     for _ in range(2):
-        chat.say("What does retry_budget return?")
-        assert provider.last.text.count("never fewer than three") == 1
+        chat.say(f"What does {name} return?")
+        assert provider.last.text.count(body) == 1
         assert_extends(*provider.received[-2:])
     assert provider.last.body["tools"] == provider.received[0].body["tools"]
+    talk_until_gone(chat, provider, "Compacted earlier")
+    assert provider.refusals == []
+
+
+def test_the_servers_gardener_is_accounted_under_its_own_name(start_proxy, background):
+    twin = {"title": "Deploys", "body": "Fridays at noon."}
+    proxy = start_proxy(tenant="acme")
+    for _ in range(2):
+        proxy.http.post(MEMORIES, json=twin).raise_for_status()
+    background.say(json.dumps({"same": True, "memory": twin}))
+    model = {"background_model": "gpt-5.5", "background_key": "sk-own", "background_url": background.url}
+    proxy = start_proxy(tenant="acme", garden_dedup=True, **model)
+
+    [run] = eventually(lambda: proxy.http.get("/prefixd/v1/gardener/runs").json()["data"], "A run")
+    assert (run["dedup"]["consolidated"], run["dedup"]["superseded"]) == (1, 2)
+    [row] = eventually(lambda: proxy.http.get("/prefixd/v1/usage").json()["usage"], "Usage")
+    assert (row["identity"], row["calls"]) == ("garden_dedup", 1)
+    assert proxy.metric("prefixd_own_calls_total", job="garden_dedup") == 1
