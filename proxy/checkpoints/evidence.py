@@ -1,20 +1,21 @@
 """What a checkpoint provider is shown of a history."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from planners.compaction.voices import tool_outputs
 from providers.content import Message
 
 _OUR_TEXT = "[prefixd"  # how every digest and stub begins
 
 
-def evidence(messages: Iterable[Message]) -> list[dict[str, Any]]:
+def evidence(messages: Sequence[Message]) -> list[dict[str, Any]]:
     """For version 2: what the user and the assistant said, with each message's place in the history."""
-    found = []
+    found, outputs = [], tool_outputs(messages)
     for index, message in enumerate(messages):
         prose = [part.text for part in message.parts if part.kind == "text" and _is_prose(part.text)]
-        if prose and message.role != "system":
+        if prose and message.role != "system" and index not in outputs:
             # Text that shares a message with tool results was typed by the user.
             role = "assistant" if message.role == "assistant" else "user"
             found.append({"index": index, "role": role, "content": "\n\n".join(prose)})

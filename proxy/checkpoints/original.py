@@ -23,9 +23,18 @@ class Original(Struct):
     def body(self) -> bytes:
         """A request body in which the head's fields and every message keep their bytes."""
         fields = {"model": rawjson.dumps(self.record.model)} | rawjson.members(self.head)
-        key = "input" if self.record.dialect == "responses" else "messages"
-        instructions = rawjson.elements(fields.pop(key, b"[]"))
-        return rawjson.obj(fields | {key: rawjson.array([*instructions, *self.raw])})
+        leading = rawjson.elements(fields.pop(self._history_key, b"[]"))
+        return rawjson.obj(fields | {self._history_key: rawjson.array([*leading, *self.raw])})
+
+    def instructions(self) -> list[str]:
+        """Their texts: the request's own field, then the messages that lead the history."""
+        head = json.loads(self.head)
+        places = (head.get("system"), head.get("instructions"), *head.get(self._history_key, ()))
+        return ["\n".join(_texts(place)) for place in places if place]
+
+    @property
+    def _history_key(self) -> str:
+        return "input" if self.record.dialect == "responses" else "messages"
 
 
 class Hit(Struct):

@@ -104,9 +104,8 @@ async def _show(archive: Archive, args: argparse.Namespace) -> None:
     record = await lookup.find_record(archive, args.tenant, args.id.strip())
     original = await archive.original(record)
     _print_table([record.describe()], ("id", "time", "tenant", "conversation", "model", "count", "reason"))
-    head = json.loads(original.head)
-    if instructions := head.get("system") or head.get("instructions"):
-        print(_safe(f"\n[system]\n{role_and_text(json.dumps(instructions).encode())[1]}"))
+    for text in original.instructions():
+        print(_safe(f"\n[system]\n{text}"))
     for index, message in enumerate(original.raw):
         role, text = role_and_text(message)
         print(_safe(f"\n[{index}] {role}\n{text}"))

@@ -3,7 +3,7 @@
 import json
 import time
 
-import httpx
+import httpx2
 import pytest
 from fastapi import FastAPI
 
@@ -49,7 +49,7 @@ def api(archive, store):
         app = FastAPI()
         app.include_router(router(archive, store))
         app.dependency_overrides[viewer] = lambda: who
-        return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+        return httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://127.0.0.1")
 
     return api
 
