@@ -2,17 +2,24 @@
 
 from msgspec.structs import replace
 
-from planners.edits import Edits
+from planners.edits import Compaction, Edits
 from planners.situation import Situation
 
 
 def after_edit(situation: Situation, before: Edits, after: Edits) -> Edits:
     """Stale reasoning goes once, when the prefix changes. What is reasoned later is valid and stays."""
+    if after.compaction and not is_readable(situation, after.compaction):
+        after = replace(after, compaction=None)
     if situation.foreign and situation.has_reasoning:
         return without_any(situation, after)
     if situation.profile.bound_reasoning != "refused" or not _rewrites_prefix(before, after):
         return after
     return gone_stale(situation, after)
+
+
+def is_readable(situation: Situation, compaction: Compaction) -> bool:
+    """A provider's own compaction is signed or encrypted, like its reasoning."""
+    return not compaction.items or (situation.profile.native_compaction and not situation.foreign)
 
 
 def gone_stale(situation: Situation, edits: Edits) -> Edits:

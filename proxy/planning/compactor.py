@@ -32,18 +32,17 @@ class Compactor:
             return
         report.trip = reason
         previous = situation.lineage.previous
-        fits = not overflowed and limits.fits(plan.tokens, plan.draft.prompt.size)
-        if previous and fits and reason != "manual" and guards.still_vetoed(situation, reason, plan.tokens):
+        may_wait = reason != "manual" and _fits(plan, limits, reason)
+        if previous and may_wait and guards.still_vetoed(situation, reason, plan.tokens):
             plan.vetoed_at, report.compaction = previous.vetoed_at, "vetoed:no_growth"
             return
         try:
             report.compaction = await self._compact(plan, limits, reason)
         except NotSaved as failure:
             report.compaction = "blocked"
-            if situation.policy.checkpoint_required and not fits:
+            if situation.policy.checkpoint_required and not _fits(plan, limits, reason):
                 raise Rejected(400, blocked_message(failure.reason), "checkpoint_required") from None
         if plan.known.manual and report.compaction != "blocked":
-            plan.known.manual = False
             await self._mirror.write_now(
                 [Delete(keys.tenant_state(situation.tenant), manual_field(situation.conversation))]
             )
@@ -68,16 +67,24 @@ def _reason(plan: FullPlan, limits: Limits) -> str:
     situation, prompt = plan.situation, plan.draft.prompt
     if tripped := limits.tripped(plan.tokens, prompt.size):
         return tripped
-    if plan.known.manual:
+    if plan.known.manual and not plan.remedies:
         return "manual"
     if situation.hints.mode != "economy":
         return ""
     return guards.thrift(situation, plan.edits, plan.tokens, plan.scale, is_cold(situation, prompt))
 
 
+def _fits(plan: FullPlan, limits: Limits, reason: str) -> bool:
+    return reason != "overflow" and limits.fits(plan.tokens, plan.draft.prompt.size)
+
+
 def _apply(plan: FullPlan, compaction: Compaction, reason: str) -> None:
     before, tokens = plan.edits, plan.tokens
     plan.adopt(reasoning.after_edit(plan.situation, before, cutting.with_compaction(before, compaction)))
     plan.edits = replace(plan.edits, compaction=replace(compaction, tokens_after=plan.tokens))
-    change = Change("compaction", reason, tokens, plan.tokens, compaction.cut.checkpoint)
-    plan.report.changes = [*plan.report.changes, change]
+    changes = [Change("compaction", reason, tokens, plan.tokens, compaction.cut.checkpoint)]
+    if plan.edits.stale_before > before.stale_before:
+        changes.append(
+            Change("reasoning_stripped", "what preceded it was compacted", plan.tokens, plan.tokens)
+        )
+    plan.report.changes = plan.report.changes + changes

@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from planners import guards
+from planners import guards, reasoning
 from planners.compaction.cut import Veto
 from planners.edits import Compaction
 from planners.guards import Limits
@@ -66,9 +66,11 @@ class Preparation:
         compaction = prepared.compaction
         current = (VERSION, situation.prompt.messages.digest(compaction.archived), _in_force(plan))
         may_see = not compaction.private or situation.lineage.certain or prepared.variant == situation.variant
+        refused = compaction.items and "stale_reasoning" in plan.remedies
+        usable = may_see and not refused and reasoning.is_readable(situation, compaction)
         return (
             compaction
-            if may_see and (prepared.version, prepared.history, prepared.replaces) == current
+            if usable and (prepared.version, prepared.history, prepared.replaces) == current
             else None
         )
 
@@ -93,7 +95,8 @@ class Preparation:
             if await self.ready(plan) or await store.write([Claim(lease, "by", holder, seconds)]) != [holder]:
                 return
             try:
-                await self._prepare(plan, limits, reason)
+                if not await self.ready(plan):  # the holder before may have finished just now
+                    await self._prepare(plan, limits, reason)
             finally:
                 await store.write([Expect(lease, "by", holder), Delete(lease)])
 

@@ -7,26 +7,32 @@ from planners.calibration import is_plausible
 from planners.lessons import after_overflow, blamed, heeded
 from providers.reply import Failure
 from proxy.planning.plan import FullPlan
+from proxy.report import Change
 
 _MOST_TRIES = {"overflow": 3, "stale_reasoning": 2, "fields": 3}
 
 
 def remedy(plan: FullPlan, failure: Failure) -> str:
     """Change what the plan knows, and name the remedy. Empty if there is none left."""
-    name = {"overflow": "overflow", "too_large": "overflow", "stale_reasoning": "stale_reasoning"}.get(
-        failure.kind, "fields"
-    )
-    apply = {"overflow": _smaller, "stale_reasoning": _without_stale_reasoning, "fields": _without_additions}[
-        name
-    ]
-    if (
-        plan.situation.hints.mode == "observe"
-        or plan.remedies.count(name) >= _MOST_TRIES[name]
-        or not apply(plan, failure)
-    ):
+    if failure.kind in ("overflow", "too_large"):
+        name, apply = "overflow", _smaller
+    elif failure.kind == "stale_reasoning" or _blames_native_compaction(plan, failure):
+        name, apply = "stale_reasoning", _without_stale_reasoning
+    else:
+        name, apply = "fields", _without_additions
+    may_try = plan.situation.hints.mode != "observe" and plan.remedies.count(name) < _MOST_TRIES[name]
+    if not (may_try and apply(plan, failure)):
         return ""
     plan.remedies.append(name)
     return name
+
+
+def _is_natively_compacted(plan: FullPlan) -> bool:
+    return bool(plan.edits.compaction and plan.edits.compaction.items)
+
+
+def _blames_native_compaction(plan: FullPlan, failure: Failure) -> bool:
+    return failure.kind == "invalid" and _is_natively_compacted(plan) and "compact" in failure.message.lower()
 
 
 def _smaller(plan: FullPlan, failure: Failure) -> bool:
@@ -41,12 +47,15 @@ def _smaller(plan: FullPlan, failure: Failure) -> bool:
 
 
 def _without_stale_reasoning(plan: FullPlan, failure: Failure) -> bool:
-    """First the provider's own way with an open round, where there is one. Then no reasoning at all."""
-    situation = plan.situation
-    if not any(segment.reasoning for segment in plan.sent.messages):
+    """First the provider's own way with an open round, where there is one. Then nothing signed at all."""
+    has_reasoning, tokens = any(segment.reasoning for segment in plan.sent.messages), plan.tokens
+    if not (has_reasoning or _is_natively_compacted(plan)):
         return False
-    gentle = "stale_reasoning" not in plan.remedies and "drop_block" not in plan.report.edits
-    plan.edits = (reasoning.gone_stale if gentle else reasoning.without_any)(situation, plan.edits)
+    untried = "stale_reasoning" not in plan.remedies and "drop_block" not in plan.report.edits
+    gentle = has_reasoning and untried and failure.kind == "stale_reasoning"
+    plan.adopt((reasoning.gone_stale if gentle else reasoning.without_any)(plan.situation, plan.edits))
+    change = Change("reasoning_recovered", "the provider refused it", tokens, plan.tokens)
+    plan.report.changes = [*plan.report.changes, change]
     return True
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 from planners import cutting, summaries
 from planners.edits import Compaction
@@ -53,8 +54,8 @@ class Summariser:
     async def _own(self, plan: FullPlan) -> str:
         prompt = summaries.on_warm_prefix(plan.situation, plan.sent, self._chars)
         answer = await self._calls.make(side_call(plan, prompt, JOB, "compaction"), self.timeout)
-        if not answer.reply.text.strip():
-            raise CallFailed("the model gave no text")
+        if answer.reply.calls_tool or not answer.reply.text.strip():
+            raise CallFailed("the model gave no summary")
         return answer.reply.text
 
     async def _native(self, plan: FullPlan) -> Compaction:
@@ -62,17 +63,19 @@ class Summariser:
         if request := dialect.native_compaction(plan.sent):
             path, prompt = request
             answer = await self._calls.make(side_call(plan, prompt, JOB, "compaction", path), self.timeout)
-            if items := dialect.compacted_items(answer.body):
-                return cutting.native(plan.situation, items)
+            with suppress(ValueError, AttributeError, TypeError):  # an answer of another shape
+                if items := dialect.compacted_items(answer.body):
+                    return cutting.native(plan.situation, items)
         raise CallFailed("the provider did not compact")
 
     async def _in_chunks(self, plan: FullPlan) -> str:
         """A window is never guessed: the chunks shrink until the model takes them."""
         while True:
-            chars = self._chunk_chars
+            chunks = await asyncio.to_thread(summaries.chunks, plan.sent, self._chunk_chars)
             try:
-                return await self._fold(plan, await asyncio.to_thread(summaries.chunks, plan.sent, chars))
+                return await self._fold(plan, chunks)
             except CallFailed as failure:
+                chars = len(chunks[0])
                 if not failure.too_long or chars <= _LEAST_CHUNK_CHARS:
                     raise
                 self._chunk_chars = chars // 2

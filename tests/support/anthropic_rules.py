@@ -1,5 +1,6 @@
 """What Anthropic refuses on Messages, and how it binds thinking to its prefix."""
 
+import json
 from itertools import groupby
 
 from tests.support.prompt import THINKING_KINDS, digest, parts_of
@@ -8,6 +9,8 @@ from tests.support.refusal import refuse_if
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
 TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
+# The second is the name that Claude Code sends.
+OUTPUT_CONFIG_BETAS = ("mid-conversation-output-config-2026-07-01", "per-turn-control-2026-07-01")
 FIELD_BETAS = {
     "compaction": {"compact-2026-09-04"},
     "context_management": {"context-management-2025-06-27", "compact-2026-01-12"},
@@ -89,6 +92,8 @@ def _check_thinking(request):
 
 
 def _extend(prefix, block):
+    if block.kind == "compaction":  # it stands for the prefix that it summarised
+        return json.loads(block.text).get("signature", "").partition(".")[0]
     # Leaving thinking out moves the start of a turn, so `opens` is no part of the signature.
     return digest(prefix, block.role, block.kind, block.text, block.detail)
 
@@ -114,7 +119,7 @@ def _check_fields(request):
         if "clear_at" in message:
             needs(f"{path}.clear_at", "mid-conversation-system-clear-at-2026-08-21")
         if "output_config" in message:
-            needs(f"{path}.output_config", "mid-conversation-output-config-2026-07-01")
+            needs(f"{path}.output_config", *OUTPUT_CONFIG_BETAS)
         for part in parts_of(message["content"]):
             if part["type"] in ("tool_addition", "tool_removal"):
                 inline = part["tool"]["type"] == "tool_definition"

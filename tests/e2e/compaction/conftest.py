@@ -1,0 +1,45 @@
+import logging
+
+import pytest
+
+from tests.e2e.compaction.agent import BUDGET, TASK, Agent, reads_a_file, settle
+from tests.support import FakeProvider
+
+
+@pytest.fixture(autouse=True)
+def nothing_fails_quietly(caplog):
+    """A planner's crash is only logged, and the request goes out all the same."""
+    caplog.set_level(logging.DEBUG, "proxy.planning")
+    yield
+    assert [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.ERROR] == []
+
+
+@pytest.fixture
+def start_proxy(start_proxy):
+    def start(**settings):
+        proxy = start_proxy(**{"max_tokens": BUDGET, "store_timeout": 10} | settings)
+        settle(proxy)  # sizes would differ until the vocabulary is there
+        return proxy
+
+    return start
+
+
+@pytest.fixture
+def begin(provider, start_proxy):
+    """Starts a proxy with these settings, and an agent whose first call is open."""
+    provider.handler = reads_a_file
+
+    def begin(dialect, proxy=None, client=None, **settings):
+        agent = Agent(dialect, proxy or start_proxy(**settings), provider, **client or {})
+        agent.say(TASK)
+        return agent
+
+    return begin
+
+
+@pytest.fixture
+def other_server(clock):
+    """A background model, a fallback or a webhook."""
+    server = FakeProvider(clock)
+    yield server
+    server.stop()
