@@ -88,7 +88,9 @@ def _show(report: "Report") -> None:
         for line in _printable(told.diff).splitlines():
             console.print(Text(line, style=_DIFF_STYLES.get(line[:1], "")))
     elif told.where:
-        console.print(Text("\nServe with --capture-prompts to see the text that changed.", style="dim"))
+        console.print(
+            Text("\nNo diff is on record. `prefixd serve --capture-prompts` keeps them.", style="dim")
+        )
 
 
 def _printable(text: str) -> str:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from planners.observation import departed_digest
 from planners.turn import SHORT
+from providers.content import Part
 from providers.dialect import Dialect
 from providers.prompt import Segment
 from proxy.planning import keys
@@ -14,6 +15,7 @@ from proxy.planning.plan import FullPlan
 from proxy.store.base import Change, Put
 
 _FIELD = "text"
+_FIRST = b""  # names a conversation's first message, which no outline does once it has a reply
 _TTL = 86400
 _MOST_CHARS = 200_000
 _DIFF_LINES, _LINE_CHARS = 24, 200
@@ -21,50 +23,64 @@ _DIFF_LINES, _LINE_CHARS = 24, 200
 
 async def capture(mirror: Mirror, plan: FullPlan) -> str:
     """A short diff of the first segment that differs from the request before, as received."""
-    situation, seen, previous = plan.situation, plan.comparison.received, plan.situation.lineage.previous
+    before = await _departed_text(mirror, plan)
+    await mirror.write_now(list(_new_texts(plan)))
+    seen, prompt = plan.comparison.received, plan.situation.prompt
+    if before is None or seen.segment is None:
+        return ""
+    lane = {"tools": prompt.prefix_tools, "stable": prompt.system, "messages": prompt.messages}[seen.lane]
+    after = _text(prompt.dialect, lane[seen.segment]) if seen.segment < len(lane) else ""
+    return "\n".join(islice(_diff(before, after), _DIFF_LINES))
+
+
+async def _departed_text(mirror: Mirror, plan: FullPlan) -> str | None:
+    """What stood where the prefix broke: empty if nothing did, None if it was not captured."""
+    seen, previous = plan.comparison.received, plan.situation.lineage.previous
+    if previous is None or seen.segment is None:
+        return None
+    name = departed_digest(previous.received, seen.lane, seen.segment)
+    if not name and (seen.lane, seen.segment) != ("messages", 0):
+        return None if seen.lane == "messages" else ""
+    (stored,) = await mirror.read(
+        [keys.captured(plan.situation.tenant, previous.conversation, name or _FIRST)]
+    )
+    return stored[_FIELD].decode() if _FIELD in stored else None
+
+
+def _new_texts(plan: FullPlan) -> Iterator[Change]:
+    situation, seen = plan.situation, plan.comparison.received
     prompt, owner = situation.prompt, situation.conversation
-    lanes = {"tools": prompt.prefix_tools, "stable": prompt.system, "messages": prompt.messages}
-    new = prompt.messages[prompt.messages.newest_exchange :]
+    known = situation.lineage.reach if situation.lineage.previous else 0
+    new = prompt.messages[known:]
     if seen.reset != "none":
         new += [*prompt.prefix_tools, *prompt.system]
-    changes: list[Change] = []
-    for segment in new:
-        key = keys.captured(situation.tenant, owner, segment.digest[:SHORT])
-        changes += [
-            Put(key, _FIELD, _text(prompt.dialect, segment).encode(), _TTL),
-            Put(key, keys.OWNER, owner.encode(), _TTL),
-        ]
-    await mirror.write_now(changes)
-    if previous is None or seen.segment is None:
-        return ""
-    departed = departed_digest(previous.received, seen.lane, seen.segment)
-    (stored,) = await mirror.read([keys.captured(situation.tenant, previous.conversation, departed)])
-    if departed and _FIELD not in stored:
-        return ""
-    now = "".join(
-        _text(prompt.dialect, segment) for segment in lanes[seen.lane][seen.segment : seen.segment + 1]
-    )
-    return (
-        "\n".join(islice(_diff(stored.get(_FIELD, b"").decode(), now), _DIFF_LINES))
-        if departed or seen.lane != "messages"
-        else ""
-    )
+    named = {segment.digest[:SHORT]: segment for segment in new}
+    if prompt.messages and not known:
+        named[_FIRST] = prompt.messages[0]
+    for name, segment in named.items():
+        key = keys.captured(situation.tenant, owner, name)
+        yield Put(key, _FIELD, _text(prompt.dialect, segment).encode(), _TTL)
+        yield Put(key, keys.OWNER, owner.encode(), _TTL)
 
 
 def _text(dialect: Dialect, segment: Segment) -> str:
-    text = (
-        segment.raw.decode() if segment.name else "\n".join(part.text for part in dialect.parts(segment.raw))
-    )
+    text = segment.raw.decode() if segment.name else "\n".join(map(_spelled, dialect.parts(segment.raw)))
     return text[:_MOST_CHARS].encode(errors="replace").decode()
+
+
+def _spelled(part: Part) -> str:
+    """Two calls or two images may differ in nothing but their names."""
+    if part.kind == "text":
+        return part.text
+    label = " ".join(filter(None, (part.kind, part.name[:64], part.ref[:64])))
+    return f"[{label}]\n{part.text}" if part.text else f"[{label}]"
 
 
 def _diff(before: str, after: str) -> Iterator[str]:
     """From the line at which they part, with long lines cut to where they do."""
-    same = next(
-        (at for at, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]),
-        min(len(before), len(after)),
-    )
+    differing = (at for at, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
+    same = next(differing, min(len(before), len(after)))
     start = max(before.rfind("\n", 0, same) + 1, same - _LINE_CHARS // 2)
-    old, new = (text[start:].split("\n")[: _DIFF_LINES * 4] for text in (before, after))
+    old, new = (text[start:].split("\n")[: _DIFF_LINES * 4] if text else [] for text in (before, after))
     for line in islice(difflib.unified_diff(old, new, n=1, lineterm=""), 3, None):
-        yield line[:_LINE_CHARS]
+        yield line if len(line) <= _LINE_CHARS else f"{line[:_LINE_CHARS]}…"

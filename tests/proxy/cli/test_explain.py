@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proxy.cli import main
-from tests.support import Conversation
+from tests.support import Conversation, Reply
 from tests.support.conversation import filler
 
 
@@ -67,6 +67,51 @@ def test_captured_text_is_shown_and_cannot_steer_the_terminal(start_proxy, expla
     assert "[red]French" in text
     assert "English" in text
     assert not {"\x1b", "\x9b", "\u202e"} & set(text)
+
+
+def trim_an_old_result(talk):
+    talk.history[4]["content"] = "[trimmed]"
+
+
+def reword_the_task(talk):
+    talk.history[0]["content"] = "Mend the lexer."
+
+
+def drop_the_oldest_exchange(talk):
+    del talk.history[1:3]
+
+
+def remove_a_tool(talk):
+    talk.tools.pop()
+
+
+@pytest.mark.parametrize(
+    ("change", "place", "lines"),
+    [
+        (trim_an_old_result, "segment 4", ["-result-1 ", "+[trimmed]"]),
+        (reword_the_task, "segment 0", ["-Mend the parser.", "+Mend the lexer."]),
+        (drop_the_oldest_exchange, "segment 1", ["-[call read call_", "+[call read call_"]),
+        (remove_a_tool, "Lane tools", ['-{"type": "function", "function": {"name": "edit"']),
+    ],
+    ids=["old result", "first message", "sliding window", "tool removed"],
+)
+def test_the_diff_shows_what_the_client_changed(start_proxy, provider, explain, change, place, lines):
+    proxy = start_proxy(capture_prompts=True, mode="observe")
+    provider.handler = lambda _: Reply(calls=[("read", {})])
+    talk = Conversation("chat", proxy, tools=["read", "edit"], headers={"x-prefixd-session": "one"})
+    talk.say("Mend the parser.")
+    for turn in range(5):
+        talk.answer_tools(filler(f"result-{turn}", 2000))
+    change(talk)
+    talk.answer_tools("Done.")
+    proxy.stop()
+
+    report = json.loads(explain("--json")[1])
+
+    assert place in report["explanation"]["where"]
+    diff = [line for line in report["diff"].splitlines() if line[0] in "+-"]
+    assert [line[: len(start)] for line, start in zip(diff, lines, strict=True)] == lines
+    assert report["miss_cost"] > 0.5 * report["cost"]
 
 
 def test_without_a_miss_the_newest_request_is_explained(start_proxy, explain):

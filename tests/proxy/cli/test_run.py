@@ -138,7 +138,12 @@ print(len(heard))
     [
         ("no-such-command", {}, 127, "cannot run 'no-such-command': command not found"),
         (__file__, {}, 126, "Permission denied"),
-        ("true", {"OPENAI_BASE_URL": "127.0.0.1:1"}, 2, "OPENAI_BASE_URL (in the environment): must start"),
+        (
+            "true",
+            {"OPENAI_BASE_URL": "127.0.0.1:1"},
+            2,
+            "OPENAI_BASE_URL (in the environment): expected http",
+        ),
     ],
     ids=["missing", "not executable", "bad address"],
 )
