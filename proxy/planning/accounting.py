@@ -48,7 +48,11 @@ def settle(plan: FullPlan, usage: Usage) -> None:
         report.direct_cost = cost(profile, direct)
     if previous and report.reset not in ("none", "cache_disabled"):
         rates = rates_for(profile, usage.input)
-        lost = max(0, min(previous.tokens, usage.input) - usage.cache_read)
+        held = previous.tokens
+        if report.reset == "message_prefix_changed":  # `previous` may be as old as the message that changed
+            settled = plan.sent.messages.tokens_before(plan.sent.messages.newest_exchange)
+            held = max(held, round((plan.sent.fixed_tokens + settled) * scale))
+        lost = max(0, min(held, usage.input) - usage.cache_read)
         price = rates.cache_write if usage.cache_write else rates.input
         report.miss_cost = lost * (price - rates.cache_read) / 1e6
 
