@@ -1,7 +1,8 @@
-"""A built wheel serves from outside the checkout. Its dependencies are this environment's."""
+"""Installed from a wheel or a git URL, prefixd serves outside the checkout, on this environment's libraries."""
 
 import ast
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -34,24 +35,39 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+@pytest.fixture
+def git_url(tmp_path):
+    """A repository of the working tree, less what .gitignore would keep out of a commit."""
+    clone = tmp_path / "repository"
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, clone / package)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, clone)
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+    for command in ("init", "add .", "commit --message test"):
+        subprocess.run(["git", *author, *command.split()], cwd=clone, check=True)
+    return f"git+{clone.as_uri()}"
+
+
 def test_the_wheel_holds_the_packages_with_their_data_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert shipped == {path.relative_to(ROOT).as_posix() for path in SOURCES}
 
 
-def test_the_installed_wheel_serves(wheel, tmp_path, monkeypatch, provider, proxy_settings):
-    site = tmp_path / "site"
-    python("pip", "install", "--quiet", "--no-deps", "--no-index", "--target", site, wheel, cwd=tmp_path)
+@pytest.mark.parametrize("source", ["wheel", "git_url"])
+def test_an_installed_copy_serves(source, request, tmp_path, monkeypatch, provider, proxy_settings):
+    site, offline = tmp_path / "site", ["--no-deps", "--no-index", "--no-build-isolation"]
+    python("pip", "install", *offline, "--target", site, request.getfixturevalue(source), cwd=tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(site))
     origin = subprocess.check_output([sys.executable, "-c", "import proxy; print(proxy)"], cwd=tmp_path)
     assert str(site) in origin.decode()
 
     proxy = ProxyProcess(proxy_settings({}), tmp_path, command=[site / "bin" / "prefixd"])
     try:
-        provider.say("Served from a wheel.")
+        provider.say("Served from a copy.")
         response = Conversation("messages", proxy).say("Hello?")
-        assert "Served from a wheel." in response.text
+        assert "Served from a copy." in response.text
         assert response.headers["x-prefixd-reset"] == "cold_start"
         assert "<html" in proxy.http.get("/prefixd/").text
     finally:
