@@ -1,6 +1,8 @@
 """What a request's headers say about it. Ids are hints: the history is the identity."""
 
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import chain
 
 from msgspec import Struct
 
@@ -26,6 +28,15 @@ _AGENTS = (
     ("x-opencode-session-id",),
 )
 _CHILD_HEADERS = ("x-claude-code-agent-id", "x-codex-parent-thread-id", "x-parent-session-id")
+_OWN = ("session", "run", "scope", "purpose", "epoch", "project", "cache", "mode")
+_HEADERS = frozenset(
+    chain(
+        *_AGENTS,
+        _CHILD_HEADERS,
+        ("x-session-id", "x-codex-turn-metadata"),
+        (f"x-prefixd-{name}" for name in _OWN),
+    )
+)
 
 
 class BadHint(ValueError):
@@ -33,9 +44,7 @@ class BadHint(ValueError):
 
 
 class Hints(Struct, frozen=True, kw_only=True):
-    identity: (
-        bytes  # of the session, purpose, scope and project: requests that differ in it are tracked apart
-    )
+    identity: bytes  # of the session, purpose, scope and project, by which requests are tracked apart
     named: bool  # the caller gave an id
     declared: bool  # it is `x-prefixd-session`, which names one conversation, unlike an agent's own id
     purpose: str
@@ -48,6 +57,12 @@ class Hints(Struct, frozen=True, kw_only=True):
 
 
 def read_hints(headers: Mapping[str, str], default_mode: str) -> Hints:
+    return _read(tuple([item for item in headers.items() if item[0] in _HEADERS]), default_mode)
+
+
+@lru_cache(256)
+def _read(items: tuple[tuple[str, str], ...], default_mode: str) -> Hints:
+    headers = dict(items)
     agent = next((names for names in _AGENTS if names[0] in headers), ())
     # The window id changes at each compaction, so it is an epoch and no part of the name.
     agent_ids = [headers.get(name, "") for name in agent if name != "x-codex-window-id"]

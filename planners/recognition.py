@@ -7,7 +7,6 @@ Requests that share a history but differ in anything else sit side by side, unde
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from planners.hints import Hints
 from planners.turn import SHORT, Turn, short_trace
 from providers.hashing import digest
+from providers.lazy import lazy
 from providers.prompt import Prompt
 
 CONTINUED = "+"  # ends the field of a continuation
@@ -232,7 +232,7 @@ class _Place:
     def _same_instructions(self, turn: Turn) -> bool:
         return turn.received.system == short_trace(self.asker.prompt.system.segments)
 
-    @cached_property
+    @lazy
     def _reply(self) -> list[tuple[int, str, str]]:
         """The length, kind and id or text of each part of the reply that follows this place."""
         prompt = self.asker.prompt
@@ -244,16 +244,16 @@ class _Place:
                 parts.append((index + 1, part.kind, part.text if part.kind == "text" else part.ref))
         return parts
 
-    @cached_property
+    @lazy
     def _reply_ids(self) -> dict[bytes, int]:
         return {
             fingerprint(ref): length for length, kind, ref in self._reply if kind in ("call", "reasoning")
         }
 
-    @cached_property
+    @lazy
     def _reply_prose(self) -> str:
         return "".join(text for _, kind, text in self._reply if kind == "text")
 
-    @cached_property
+    @lazy
     def _reply_text(self) -> bytes:
         return fingerprint(self._reply_prose)

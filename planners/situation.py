@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from planners.edits import Record
 from planners.habits import Habit, Tally
@@ -11,6 +10,7 @@ from planners.lessons import Lesson
 from planners.policy import Policy
 from planners.recognition import Lineage
 from planners.system_text import SystemText
+from providers.lazy import lazy
 from providers.profile import Profile
 from providers.prompt import Prompt
 from providers.segments import Segmenter
@@ -49,7 +49,7 @@ class Situation:
     def opens(self) -> bool:
         return not self.prompt.messages.newest_exchange
 
-    @cached_property
+    @lazy
     def insertion_point(self) -> int:
         """Where a new record goes: after the newest input, but before a prefill or a closing instruction."""
         messages = self.prompt.messages
@@ -58,14 +58,14 @@ class Situation:
             index -= 1
         return index
 
-    @cached_property
+    @lazy
     def restless(self) -> frozenset[bytes]:
         previous = self.lineage.previous
         if previous and self.lineage.repeat:
             return previous.restless
         return frozenset(self.system.changed_since(previous.values) if previous else ())
 
-    @cached_property
+    @lazy
     def has_reasoning(self) -> bool:
         return any(segment.reasoning for segment in self.prompt.messages)
 

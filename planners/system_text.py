@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from providers.hashing import digest
+from providers.lazy import lazy
 from providers.prompt import Prompt
 
 LINE_BYTES = 6
@@ -62,11 +62,11 @@ class SystemText:
         }
         self.template = digest(self.line_ids) if searched else prompt.system.digest()
 
-    @cached_property
+    @lazy
     def line_ids(self) -> bytes:
         return b"".join(line.id for line in self.lines)
 
-    @cached_property
+    @lazy
     def value_ids(self) -> bytes:
         """Each slot's id beside a digest of its value. Clocks stand near either end of a long text."""
         pairs = [slot + digest(value)[:SLOT_BYTES] for slot, value in self.values.items()]

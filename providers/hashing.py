@@ -1,17 +1,20 @@
 """BLAKE3 digests. They name stored things, so a change here is a change of format."""
 
+import msgspec
 from blake3 import blake3
 
 DIGEST_BYTES = 16
 
+_pack = msgspec.msgpack.encode
+
 
 def digest(*fields: bytes | str) -> bytes:
-    """Each field is length-prefixed, so no two lists of fields share their input."""
-    pieces: list[bytes] = []
-    for field in fields:
-        data = field.encode("utf-8", "surrogatepass") if isinstance(field, str) else field
-        pieces += (len(data).to_bytes(8), data)
-    return blake3(b"".join(pieces)).digest(DIGEST_BYTES)
+    """MessagePack puts its length before each field, so no two lists of fields share their input."""
+    try:
+        packed = _pack(fields)
+    except UnicodeEncodeError:
+        packed = _pack([f.encode("utf-8", "surrogatepass") if isinstance(f, str) else f for f in fields])
+    return blake3(packed).digest(DIGEST_BYTES)
 
 
 def digest_bytes(data: bytes | memoryview) -> bytes:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -13,6 +12,7 @@ from msgspec import Struct
 from providers import rawjson
 from providers.content import Message, Role
 from providers.hashing import DIGEST_BYTES, digest, digest_bytes
+from providers.lazy import lazy
 
 if TYPE_CHECKING:
     from providers.dialect import Dialect
@@ -67,28 +67,28 @@ class Run(Sequence[Segment]):
     def __iter__(self) -> Iterator[Segment]:
         return iter(self.segments)
 
-    @cached_property
+    @lazy
     def tokens(self) -> int:
         return sum(map(_TOKENS, self.segments))
 
-    @cached_property
+    @lazy
     def size(self) -> int:
         return sum(map(_SIZE, self.segments))
 
-    @cached_property
+    @lazy
     def trace(self) -> bytes:
         """Every segment's digest, end to end."""
         return b"".join(map(_DIGEST, self.segments))
 
-    @cached_property
+    @lazy
     def marked(self) -> list[int]:
         return [index for index, segment in enumerate(self.segments) if segment.marks]
 
-    @cached_property
+    @lazy
     def has_remote(self) -> bool:
         return any(map(_REMOTE, self.segments))
 
-    @cached_property
+    @lazy
     def newest_exchange(self) -> int:
         """Where the last reply begins, or 0 when the model has not spoken yet."""
         return next(self.exchanges(), 0)
@@ -131,12 +131,12 @@ class Prompt:
             del fields[key]
         return Prompt(self.dialect, fields, self.tools, self.system, self.messages, self.preface, self.betas)
 
-    @cached_property
+    @lazy
     def prefix_tools(self) -> Run:
         kept = [tool for tool in self.tools if not tool.deferred]
         return self.tools if len(kept) == len(self.tools) else Run(kept)
 
-    @cached_property
+    @lazy
     def fixed_digest(self) -> bytes:
         return digest(self.prefix_tools.trace, self.system.trace)
 

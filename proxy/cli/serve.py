@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_SWITCH_SECONDS = 0.0005  # how long a thread that reads a large history keeps the event loop waiting
 _KEEP_ALIVE_SECONDS = 125  # longer than clients and load balancers keep theirs, so that they close first
 
 
@@ -67,6 +68,7 @@ def worker_app(settings: Settings) -> "App":
             stop_server(number, frame)
 
     signal.signal(signal.SIGTERM, drain)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # imported code lives for ever, and scanning it again would pause every stream
     return app
 

@@ -8,29 +8,16 @@ from planners import audit, reasoning
 from planners.editors import EDITORS, stated
 from planners.edits import NO_EDITS, Edits
 from planners.entries import Head
-from planners.finishers import FINISHERS
-from planners.finishers.bearings import Bearings
-from planners.render import Draft
-from planners.turn_making import bearings_for, compare
-from planners.validation import check_markers
-from providers import rawjson
 from providers.hashing import digest
-from proxy.planning import outgoing
 from proxy.planning.compactor import Compactor
-from proxy.planning.contract import Rejected
-from proxy.planning.ledger import MOST_COPIED_BYTES, Ledger
+from proxy.planning.finishing import finish
+from proxy.planning.ledger import Ledger
 from proxy.planning.mirror import Mirror
 from proxy.planning.plan import FullPlan
 from proxy.planning.recall import Recall, before_recall, recalled
 from proxy.planning.tenant_state import Secrets
 from proxy.planning.turns import Turns
 from proxy.report import Change
-
-UNSEEN_HISTORY = (
-    "BLOCKED_MISSING_PREREQUISITE: the provider would drop history that has no checkpoint, and "
-    "`checkpoint_required` forbids that. Send the whole history with each request and leave compaction to "
-    "prefixd, or turn `checkpoint_required` off."
-)
 
 
 class Pipeline:
@@ -91,17 +78,17 @@ class Pipeline:
         raw = ledger.next_entry(parent, plan.edits, situation.now)
         if not raw:
             plan.head = Head() if plan.edits == NO_EDITS else parent
-            return _finish(plan, b"")
+            return await finish(plan, b"")
         slot, era = _slot(plan), await self._secret(plan)
         plan.head = ledger.extended(tenant, parent, slot, raw, era)
-        _finish(plan, raw)
+        await finish(plan, raw)
         beside = self._turns.stored(situation, plan.comparison.turn)
         standing = await ledger.claim(tenant, situation.conversation, slot, raw, beside)
         if standing != raw:
             plan.head = ledger.extended(tenant, parent, slot, standing, era)
             if plan.head.edits != plan.edits and situation.hints.mode != "observe":
                 plan.adopt(plan.head.edits)
-            _finish(plan, standing)
+            await finish(plan, standing)
             await self._mirror.write_now(self._turns.stored(situation, plan.comparison.turn))
         return None
 
@@ -135,34 +122,3 @@ def _audit(plan: FullPlan, before: Edits) -> None:
         )
         for kind, reason in audit.decided(before, plan.edits)
     ]
-
-
-def _finish(plan: FullPlan, entry: bytes) -> None:
-    situation, draft = plan.situation, plan.draft
-    observing = situation.hints.mode == "observe"
-    bearings = bearings_for(situation, NO_EDITS if observing else plan.edits, draft.prompt, plan.scale)
-    if not observing:
-        draft = _finished(plan, bearings, draft)
-    if plan.target.model != plan.request.model:
-        draft = draft.amended(draft.prompt.with_field("model", rawjson.dumps(plan.target.model)))
-    comparison = compare(situation, bearings, draft)
-    copy = entry if len(entry) <= MOST_COPIED_BYTES else b""
-    turn = replace(comparison.turn, head=plan.head.id, entry=copy, vetoed_at=plan.vetoed_at)
-    plan.sent, plan.comparison = draft.prompt, replace(comparison, turn=turn)
-    outgoing.prepare(plan, draft, bearings.epoch)
-
-
-def _finished(plan: FullPlan, bearings: Bearings, draft: Draft) -> Draft:
-    situation = plan.situation
-    if situation.policy.checkpoint_required:
-        held = draft.prompt.dialect.without_provider_compaction(draft.prompt)
-        if held is None:
-            raise Rejected(400, UNSEEN_HISTORY, "checkpoint_required")
-        draft = draft if held is draft.prompt else draft.amended(held, "native_compaction_suppressed")
-    for name, finish in FINISHERS.items():
-        with plan.guarded(name):
-            finished = finish(situation, bearings, draft)
-            if finished.prompt is not draft.prompt:
-                check_markers(situation.prompt, finished.prompt, situation.profile)
-            draft = finished
-    return draft

@@ -22,6 +22,7 @@ from proxy.planning.capture import capture
 from proxy.planning.compactor import Compactor
 from proxy.planning.contract import BackgroundModel, Outcome, Outgoing, Rejected, Target
 from proxy.planning.cuts import Cuts
+from proxy.planning.finishing import UNSEEN_HISTORY
 from proxy.planning.firsts import Firsts
 from proxy.planning.grouping import Grouping
 from proxy.planning.keep_warm import KeepWarm
@@ -29,7 +30,7 @@ from proxy.planning.learning import Learning
 from proxy.planning.ledger import Ledger
 from proxy.planning.lookup import Known, Lookup
 from proxy.planning.mirror import Mirror
-from proxy.planning.pipeline import UNSEEN_HISTORY, Pipeline
+from proxy.planning.pipeline import Pipeline
 from proxy.planning.plan import FullPlan, Plan, Request
 from proxy.planning.preparation import Preparation
 from proxy.planning.recall import Recall

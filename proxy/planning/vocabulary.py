@@ -2,12 +2,15 @@
 
 import logging
 import threading
+from collections.abc import Callable
+from functools import cache
 
 from providers.tokens import BYTES_PER_TOKEN, TokenCounter
 
 log = logging.getLogger(__name__)
 
 NAME = "o200k_base"
+_LOADING = threading.Lock()
 
 
 class Vocabulary:
@@ -29,11 +32,21 @@ class Vocabulary:
         return {"state": state, "bytes_per_token": BYTES_PER_TOKEN}
 
     def _load(self) -> None:
-        import tiktoken
-
         try:
-            self.counter.encode = tiktoken.get_encoding(NAME).encode_ordinary
+            with _LOADING:
+                self.counter.encode = _encoder()
         except Exception as error:
             log.warning(
                 "tokens are estimated from bytes: the vocabulary did not load (%s)", type(error).__name__
             )
+
+
+@cache
+def _encoder() -> Callable[[str], list[int]]:
+    from tiktoken import Encoding
+    from tiktoken_ext.openai_public import o200k_base
+
+    definition = o200k_base()
+    encoding = Encoding(**definition)
+    definition["mergeable_ranks"].clear()  # the encoder has its own copy, and this one takes 30 MB
+    return encoding.encode_ordinary

@@ -135,7 +135,7 @@ def test_an_edit_that_breaks_a_tool_pair_is_never_sent(start_proxy, provider, di
     assert report(talk.proxy, response)["planner_errors"] == ["validation"]
 
 
-@pytest.mark.parametrize("stage", ["proxy.planning.lookup.recognise", "proxy.planning.pipeline.compare"])
+@pytest.mark.parametrize("stage", ["proxy.planning.lookup.recognise", "proxy.planning.finishing.compare"])
 def test_if_all_planning_fails_the_clients_own_bytes_go_out(start_proxy, provider, monkeypatch, stage):
     monkeypatch.setattr(stage, broken)
     proxy, body = start_proxy(), b'{"model": "gpt-5.5", "messages": [{"role": "user", "content": "Hi"}]}'
