@@ -18,6 +18,8 @@ from proxy.planning.tenant_state import manual_field
 from proxy.report import Change
 from proxy.store.base import Delete
 
+_EACH_TRY = 0.5
+
 
 class Compactor:
     def __init__(self, mirror: Mirror, cuts: Cuts, preparation: Preparation) -> None:
@@ -31,6 +33,8 @@ class Compactor:
         if not reason:
             return
         report.trip = reason
+        if overflowed:
+            limits = _tightened(plan, limits)
         previous = situation.lineage.previous
         may_wait = reason != "manual" and _fits(plan, limits, reason)
         if previous and may_wait and guards.still_vetoed(situation, reason, plan.tokens):
@@ -72,6 +76,16 @@ def _reason(plan: FullPlan, limits: Limits) -> str:
     if situation.hints.mode != "economy":
         return ""
     return guards.thrift(situation, plan.edits, plan.tokens, plan.scale, is_cold(situation, prompt))
+
+
+def _tightened(plan: FullPlan, limits: Limits) -> Limits:
+    """A refusal need not say by how much the prompt was too large, so each further try aims much lower."""
+    share, prompt = _EACH_TRY ** (plan.remedies.count("overflow") - 1), plan.draft.prompt
+    if limits.refused_bytes and limits.refused_bytes == len(plan.outgoing.body):
+        fixed = prompt.size - prompt.messages.size
+        return replace(limits, refused_bytes=round(fixed + (limits.refused_bytes - fixed) * share))
+    fixed, window = prompt.fixed_tokens * plan.scale, min(limits.window or plan.tokens, plan.tokens)
+    return replace(limits, window=round(fixed + (window - fixed) * share))
 
 
 def _fits(plan: FullPlan, limits: Limits, reason: str) -> bool:

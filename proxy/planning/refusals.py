@@ -10,6 +10,9 @@ from proxy.planning.plan import FullPlan
 from proxy.report import Change
 
 _MOST_TRIES = {"overflow": 3, "stale_reasoning": 2, "fields": 3}
+# Of a listed window. A smaller prompt that is refused with no figure was more likely miscounted, for the
+# files in it say, and must not have all the tenant's other conversations cut at its size.
+_CREDIBLE_SHARE = 1 / 8
 
 
 def remedy(plan: FullPlan, failure: Failure) -> str:
@@ -42,7 +45,9 @@ def _smaller(plan: FullPlan, failure: Failure) -> bool:
         return True
     if failure.counted and is_plausible(failure.counted, sent.tokens):
         plan.scale = plan.counted_scale = failure.counted / sent.tokens
-    situation.lesson = after_overflow(situation.lesson, failure, plan.tokens, sent.dialect.output_limit(sent))
+    if failure.limit or plan.tokens > (situation.profile.window or 0) * _CREDIBLE_SHARE:
+        output = sent.dialect.output_limit(sent)
+        situation.lesson = after_overflow(situation.lesson, failure, plan.tokens, output)
     return True
 
 

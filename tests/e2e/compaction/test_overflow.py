@@ -31,14 +31,25 @@ def overflow_inside_a_stream(request):
 
 def test_the_window_is_learnt_from_one_overflow(dialect, begin, provider, start_proxy):
     provider.window = BUDGET
-    agent = begin(dialect, max_tokens=None)
+    agent = begin(dialect, client={"model": "in-house"}, max_tokens=None)
     assert DIGEST in agent.until_cut().text and agent.report["trip"] == "overflow"
     agent.until_cut()
 
     agent.flush()
-    other = begin(dialect, start_proxy(max_tokens=None), {"system": "You are another agent."})
+    other = begin(
+        dialect, start_proxy(max_tokens=None), {"model": "in-house", "system": "You are another agent."}
+    )
     other.until_cut()
     assert other.report["trip"] == "percent" and len(provider.refusals) == 1
+
+
+def test_a_bare_overflow_far_below_a_listed_window_teaches_nothing(begin, provider):
+    provider.window = BUDGET
+    agent = begin("responses", max_tokens=None)
+    agent.until_cut()
+    provider.window = None
+    agent.work(10)
+    assert agent.last.tokens > BUDGET and len(agent.checkpoints) == 1
 
 
 def test_the_size_limit_is_learnt_from_a_413_in_html(dialect, begin, provider):
@@ -93,6 +104,15 @@ def test_a_history_of_many_windows_is_rescued(dialect, limit, begin, provider):
     agent.read()
     assert "Never touch the ledger." in agent.last.text and agent.last.blocks[-1].text.startswith("output-")
     agent.holds_its_prefix()
+
+
+@pytest.mark.parametrize("limit", [{"window": BUDGET}, {"max_bytes": 25_000}])
+def test_one_message_of_many_windows_is_rescued(dialect, limit, begin, provider):
+    agent = begin(dialect, max_tokens=None)
+    vars(provider).update(limit)
+    agent.read(f"FIRST WORDS {filler('middle', 10 * BUDGET)} LAST WORDS")
+    assert "FIRST WORDS" in agent.last.text and "LAST WORDS" in agent.last.text
+    assert agent.last.tokens > BUDGET / 4
 
 
 def test_a_self_compacting_client_is_rescued_too(begin, provider):
