@@ -20,7 +20,7 @@ from proxy.upstream.dispatch import TRANSIENT, Call, Dispatcher
 from proxy.upstream.own_calls import UpstreamCalls
 from proxy.upstream.refusal import Busy
 from proxy.upstream.routes import Hop
-from proxy.upstream.transport import TransportError
+from proxy.upstream.transport import TransportError, without_frames
 
 CLIENT_LEFT = 499
 _REPLANNED_STATUSES = (400, 413, 422)
@@ -96,7 +96,8 @@ class Exchange:
         except Rejected as refusal:
             if has_fallback and isinstance(refusal, Busy) and not str(refusal.code).startswith("tenant_"):
                 return "fallback"
-            error, ending = refusal, str(refusal.code) if isinstance(refusal, Busy) else "refused"
+            error = without_frames(refusal)
+            ending = str(refusal.code) if isinstance(refusal, Busy) else "refused"
         await send_error(self._job.client, self._job.incoming.dialect, error, self._extra_headers())
         return ending
 
@@ -108,7 +109,7 @@ class Exchange:
                 return await self._open_answer()
         except TransportError as error:
             self._close_answer()
-            return error
+            return without_frames(error)
 
     async def _open_answer(self) -> Failure | None:
         settings, job, outgoing = self._settings, self._job, self._plan.outgoing

@@ -9,7 +9,7 @@ from proxy.planning.contract import CallFailed
 from proxy.upstream.dispatch import TRANSIENT, Call, Dispatcher
 from proxy.upstream.refusal import Busy
 from proxy.upstream.routes import Hop
-from proxy.upstream.transport import TransportError
+from proxy.upstream.transport import TransportError, without_frames
 
 # No SDK stands behind these calls to retry them, so more is retried than for a client.
 _RETRIED = ("connect", *TRANSIENT)
@@ -74,5 +74,5 @@ class UpstreamCalls:
             finally:
                 response.close()
         except TransportError as error:
-            return error, {}
+            return without_frames(error), {}
         return body if response.status < 300 else classify(response.status, body), response.headers

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -13,7 +13,9 @@ from proxy.settings.server import is_loopback
 from proxy.settings.upstreams import UpstreamSettings
 
 Body = bytes | AsyncIterable[bytes] | None
+E = TypeVar("E", bound=BaseException)
 _SLICE = 1 << 20
+_NEVER_LEFT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
 class TransportError(Exception):
@@ -45,10 +47,8 @@ class Response:
         self._waiting_since = self._loop.time()
         try:
             return await self._content.readany()
-        except TimeoutError:
-            raise TransportError("timeout") from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
-            raise TransportError("reset") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise _translated(error) from None
         finally:
             self._waiting_since = None
 
@@ -111,17 +111,30 @@ class Transport:
                     skip_auto_headers=None if decode else ("accept-encoding", "content-type"),
                     proxy=_outbound_proxy(url.scheme, url.raw_host),
                 )
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError):
-            raise TransportError("connect") from None
-        except TimeoutError:
-            raise TransportError("timeout") from None
-        except (aiohttp.ClientError, OSError):
-            raise TransportError("reset") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise _translated(error) from None
         return Response(raw, self._settings.idle_timeout)
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
+
+
+def without_frames(error: E) -> E:
+    """An error that is kept ties its frames, and the request's body in them, into a cycle.
+
+    In an outage, such bodies would pile up until the garbage collector's next full pass.
+    """
+    link: BaseException | None = error
+    while link is not None and link.__traceback__:
+        link.__traceback__, link = None, link.__cause__ or link.__context__
+    return error
+
+
+def _translated(error: Exception) -> TransportError:
+    if isinstance(without_frames(error), _NEVER_LEFT):
+        return TransportError("connect")
+    return TransportError("timeout" if isinstance(error, TimeoutError) else "reset")
 
 
 async def _slices(body: bytes) -> AsyncIterator[memoryview]:

@@ -1,14 +1,33 @@
 """Each side is cut at each phase, and both ends are checked."""
 
+import gc
 import json
 import socket
 import threading
 import time
+from contextlib import suppress
 
 import httpx2
 import pytest
 
-from tests.proxy.scripted import CHAT, DONE, STOP, ask, event, hang_up, question, reset, stall, stream, word
+from proxy.planning.request import Received
+from proxy.relay.exchange import Job
+from proxy.upstream.dispatch import Call
+from tests.proxy.scripted import (
+    CHAT,
+    DONE,
+    STOP,
+    answer,
+    ask,
+    event,
+    failure,
+    hang_up,
+    question,
+    reset,
+    stall,
+    stream,
+    word,
+)
 from tests.support.running import eventually
 
 
@@ -125,3 +144,21 @@ def test_a_client_that_stops_reading_loses_its_place(bench):
         ended(proxy, "client_left_streaming")
         with pytest.raises(httpx2.RemoteProtocolError):
             reply.read()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [answer(), failure(529), reset, stall, stream(word("a"), hang_up), stream(word("a"), stall), None],
+    ids=["done", "error", "reset", "stall", "cut", "idle", "unreachable"],
+)
+def test_a_body_is_freed_without_waiting_for_the_garbage_collector(bench, request, step):
+    """The second request meets an open circuit."""
+    upstream = bench.upstream(step) if step else None
+    proxy = bench.proxy(upstream, breaker_failures=1, first_byte_timeout=0.3, idle_timeout=0.3)
+    gc.collect()
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    for _ in range(2):
+        with suppress(httpx2.RemoteProtocolError):
+            ask(proxy, question(stream=True))
+    eventually(lambda: not any(type(thing) in (Job, Received, Call) for thing in gc.get_objects()), seconds=2)
