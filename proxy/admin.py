@@ -59,6 +59,11 @@ def router(services: Services) -> APIRouter:
             "mode": services.settings.mode,
             "store": {"kind": kind, "healthy": services.store.healthy},
             "viewer": {"tenant": who.tenant, "admin": who.is_admin},
+            "worker": {
+                "in_flight": services.front.in_flight,
+                "buffered_bytes": services.front.bodies.held,
+                "tasks": len(asyncio.all_tasks()),
+            },
             **services.planning.status(),
         }
 
