@@ -53,6 +53,10 @@ class Dialect(ABC):
             return "user" if role == "user" else "assistant"
         return "tool" if role in ("tool", "function") else "system"
 
+    def speaker(self, value: Any) -> str:
+        """The name of a user, where the dialect tells users apart."""
+        return ""
+
     def is_lasting(self, value: Any) -> bool:
         return False
 

@@ -44,7 +44,7 @@ class Vocabulary:
 @cache
 def _encoder() -> Callable[[str], list[int]]:
     from tiktoken import Encoding
-    from tiktoken_ext.openai_public import o200k_base
+    from tiktoken_ext.openai_public import o200k_base  # type: ignore[import-untyped]
 
     definition = o200k_base()
     encoding = Encoding(**definition)

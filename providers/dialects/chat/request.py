@@ -42,6 +42,9 @@ class Chat(Dialect):
         if reasoning := value.get("reasoning_content"):
             yield Part("reasoning", string(reasoning)), ("reasoning_content",)
 
+    def speaker(self, value: Any) -> str:
+        return string(value.get("name")) if value.get("role") == "user" else ""
+
     def mark_path(self, value: Any) -> Path | None:
         return (
             None

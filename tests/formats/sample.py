@@ -1,0 +1,65 @@
+"""Save what this release stores, for later releases to be tested on: python -m tests.formats.sample NAME
+
+A sample is made once, when a stored format gets a new version, and is never made again.
+"""
+
+import gzip
+import json
+import sqlite3
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from tests.support import Conversation, FakeProvider, ProxyProcess, Reply, filler
+from tests.support.plans import conversation
+from tests.support.received import ROUTES
+from tests.support.vocabulary import clean_environment
+
+HERE = Path(__file__).parent
+MEMORY = {"title": "Deploys", "body": "Deploys happen on Fridays at noon.", "project": "shop"}
+
+
+def converse(dialect, proxy, provider):
+    """With a placeholder, records, pinned instructions, pinned tools and a compaction."""
+    talk = Conversation(dialect, proxy, tools=["read", "write"])
+    for turn in range(9):
+        talk.system = f"Now: 10:0{turn}\n{filler('Rules', 300)}" + "\nBe kind." * (turn > 2)
+        talk.tools.reverse()
+        records = {"records": [{"key": "step", "body": f"{turn // 3} \ud835"}]}
+        response = (
+            talk.answer_tools(filler(f"File{turn}", 700), prefixd=records) if turn else talk.say("Begin")
+        )
+    talk.history.pop()
+    return {
+        "dialect": dialect,
+        "id": conversation(response),
+        "request": talk.body(prefixd=records),
+        "sent": provider.last.raw.decode(),
+    }
+
+
+def main(name):
+    provider = FakeProvider()
+    provider.handler = lambda _: Reply(calls=[("read", {"path": "app.py"})])
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        settings = {"openai_url": provider.url, "anthropic_url": provider.url, "tenant": "acme"}
+        settings |= {"store": f"sqlite:///{folder / 'state.db'}", "max_tokens": 5000}
+        proxy = ProxyProcess(settings, folder, environment=clean_environment(folder))
+        try:
+            conversations = [converse(dialect, proxy, provider) for dialect in ROUTES]
+            proxy.http.post("/prefixd/v1/memories", json=MEMORY).raise_for_status()
+        finally:
+            proxy.stop()
+            provider.stop()
+        with closing(sqlite3.connect(folder / "state.db")) as database:
+            database.execute("VACUUM INTO ?", (str(folder / "packed.db"),))
+        (HERE / f"{name}.db.gz").write_bytes(gzip.compress((folder / "packed.db").read_bytes()))
+    sample = {"time": time.time(), "conversations": conversations, "memory": MEMORY}
+    (HERE / f"{name}.json.gz").write_bytes(gzip.compress(json.dumps(sample).encode()))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,46 @@
+"""What a released version stored opens whole."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.plans import conversation, reset
+from tests.support.received import ROUTES
+
+HERE = Path(__file__).parent
+HEADERS = {"content-type": "application/json", "x-api-key": "sk-test", "anthropic-version": "2023-06-01"}
+
+
+@pytest.fixture(params=["format-1"])
+def sample(request, start_proxy, clock, tmp_path):
+    sample = json.loads(gzip.decompress((HERE / f"{request.param}.json.gz").read_bytes()))
+    store = tmp_path / "released.db"
+    store.write_bytes(gzip.decompress((HERE / f"{request.param}.db.gz").read_bytes()))
+    clock.advance(sample["time"] - clock())
+    return sample | {"proxy": start_proxy(store=f"sqlite:///{store}", tenant="acme")}
+
+
+def test_conversations_go_on_with_the_same_bytes(sample, provider):
+    for talk in sample["conversations"]:
+        body = json.dumps(talk["request"])
+        response = sample["proxy"].http.post(ROUTES[talk["dialect"]], content=body, headers=HEADERS)
+        assert (reset(response), conversation(response)) == ("none", talk["id"])
+        assert {"compaction", "records", "system_pinned"} <= set(
+            response.headers["x-prefixd-edits"].split(",")
+        )
+        assert provider.last.raw.decode() == talk["sent"]
+
+
+def test_checkpoints_memories_and_the_journal_open(sample):
+    def get(path):
+        return sample["proxy"].http.get(f"/prefixd/v1/{path}").raise_for_status().json()
+
+    for talk in sample["conversations"]:
+        key = "input" if talk["dialect"] == "responses" else "messages"
+        archived = get(f"checkpoints/{talk['id']}/export")[key]
+        assert len(archived) > 10
+        assert archived[1:] == talk["request"][key][1 : len(archived)]
+        assert len(get(f"conversations/{talk['id']}")["turns"]) == 9
+    assert sample["memory"]["body"] in json.dumps(get("memories?q=Fridays"))
