@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from proxy.journal.totals import Totals, failed
-from proxy.journal.wording import EDITS, LANES, cause, dollars
+from proxy.journal.wording import EDITS, LANES, TRIPS, cause, dollars
 from proxy.report import Change, Report
 
 
@@ -54,10 +54,10 @@ def _where(report: Report) -> str:
         place += f" ({LANES[report.broke_lane]})"
     if report.broke_segment is not None:
         place += f", segment {report.broke_segment}"
-    return (
-        f"{place}. About {report.received_common_tokens:,} tokens matched the request before as received, "
-        f"and {report.common_tokens:,} as sent."
-    )
+    received, sent = report.received_common_tokens, report.common_tokens
+    if received == sent:
+        return f"{place}, after {sent:,} tokens in common with the request before."
+    return f"{place}, after {received:,} tokens in common with the request before ({sent:,} as sent)."
 
 
 def _tokens(report: Report) -> str:
@@ -80,7 +80,9 @@ def _cost(report: Report) -> str:
     if report.own or report.direct_cost is None:
         return text
     saved = Totals.of(report).figures()["estimated_savings"]
-    verdict = f"{dollars(saved)} saved" if saved >= 0 else f"prefixd cost {dollars(-saved)} more"
+    if not saved:
+        return f"{text} Going direct: an estimated {dollars(report.direct_cost)} too."
+    verdict = f"{dollars(saved)} saved" if saved > 0 else f"prefixd cost {dollars(-saved)} more"
     return f"{text} Going direct: an estimated {dollars(report.direct_cost)}, so {verdict}."
 
 
@@ -99,7 +101,7 @@ def _actions(report: Report) -> list[str]:
 
 
 def _change(change: Change) -> str:
-    notes = [change.reason] if change.reason else []
+    notes = [TRIPS.get(change.reason, change.reason)] if change.reason else []
     if change.tokens_before != change.tokens_after:
         notes.append(f"{change.tokens_before:,} to {change.tokens_after:,} tokens")
     if change.checkpoint:

@@ -10,7 +10,7 @@ from proxy.journal.activity import Activity
 from proxy.journal.explanation import explain
 from proxy.journal.sums import Cell
 from proxy.journal.totals import NANO, Totals
-from proxy.journal.wording import EDITS, cause
+from proxy.journal.wording import EDITS, TRIPS, cause
 from proxy.report import Report
 
 Row = dict[str, Any]
@@ -85,6 +85,7 @@ def audit(reports: Sequence[Report]) -> list[Row]:
             "plan": report.plan,
             **asdict(change),
             "action": EDITS.get(change.kind, change.kind),
+            "why": TRIPS.get(change.reason, change.reason),
         }
         for report in reports
         for change in report.changes

@@ -93,9 +93,20 @@ EDITS = {
     "records": "appended changed state as records",
     "compaction": "compacted the history",
     "reasoning_stripped": "removed reasoning that was bound to the old prefix",
+    "drop_block": "let the provider drop thinking that is bound to the old prefix",
     "reasoning_recovered": "retried without reasoning that the provider refused",
     "foreign_reasoning_removed": "removed another upstream's encrypted reasoning",
     "native_compaction_suppressed": "kept the provider's own compaction off",
+}
+
+TRIPS = {
+    "bytes": "the byte guard tripped",
+    "percent": "the percent guard tripped",
+    "tokens": "the token guard tripped",
+    "overflow": "the provider refused the prompt's size",
+    "economy": "a shorter prompt was cheaper",
+    "resume": "the cache was cold anyway",
+    "manual": "an operator asked for it",
 }
 
 LANES = {

@@ -1,4 +1,4 @@
-"""Installed from a wheel or a git URL, prefixd serves outside the checkout, on this environment's libraries."""
+"""Installed from a wheel or a git URL, prefixd serves outside the checkout, on this venv's libraries."""
 
 import ast
 import re

@@ -80,7 +80,7 @@ function lanesChart(turns, onPick) {
 
 function lanesNote({ limits }) {
   const guards = Object.entries(limits).map(([name, limit]) => `${name} ${short(limit)}`);
-  return `Tokens as sent.${guards.length ? ` Guards: ${guards.join(", ")}.` : ""}`;
+  return `Tokens as sent, estimated.${guards.length ? ` Guards: ${guards.join(", ")}.` : ""}`;
 }
 
 function explanationCard({ explanation: told, number, plan }) {
@@ -105,7 +105,7 @@ function auditTable(changes, tenant, turnLink) {
   return table(changes, [
     ["Turn", (change) => turnLink(change.plan)],
     ["Change", (change) => change.action, "prose"],
-    ["Reason", (change) => change.reason, "prose"],
+    ["Reason", (change) => change.why, "prose"],
     ["Tokens before", (change) => count(change.tokens_before), "number"],
     ["After", (change) => count(change.tokens_after), "number"],
     ["Checkpoint", (change) => change.checkpoint && open(change.checkpoint)],

@@ -18,7 +18,7 @@ export function conversationTable(rows) {
   const open = (row) => link(`conversation/${row.conversation}`, { of: row.tenant });
   const manyTenants = new Set(rows.map((row) => row.tenant)).size > 1;
   return table(rows, [
-    ["Conversation", (row) => el("a.id", { href: open(row), title: row.conversation }, row.conversation.slice(-12))],
+    ["Conversation", (row) => el("a.id", { href: open(row) }, row.conversation)],
     manyTenants && ["Tenant", (row) => el("a", { href: link("", { tenant: row.tenant }) }, row.tenant)],
     ["Model", (row) => [row.model, " ", row.purpose !== "general" && chip(row.purpose)]],
     ["Last call", (row) => el("span.muted", moment(row.time))],

@@ -9,7 +9,7 @@ export const tone = (amount) => (amount > 0 ? "good" : amount < 0 ? "bad" : "");
 
 export function dollars(amount) {
   const digits = amount && Math.abs(amount) < 0.1 ? 4 : 2;
-  return number(amount, { style: "currency", currency: "USD", maximumFractionDigits: digits });
+  return number(amount, { style: "currency", currency: "USD", minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
 const date = (seconds, options) => new Date(seconds * 1000).toLocaleString([], { hourCycle: "h23", ...options });

@@ -57,7 +57,9 @@ const describe = (error) => (error instanceof ApiError ? error.message : `${erro
 function signIn(error) {
   const refused = sessionStorage.getItem("token") !== null;
   sessionStorage.removeItem("token");
-  const field = { type: "password", ariaLabel: "Token", required: true, pattern: "[ -~]+", autofocus: true };
+  const field = {
+    type: "password", autocomplete: "off", ariaLabel: "Token", required: true, pattern: "[ -~]+", autofocus: true,
+  };
   return el(
     "section.card.narrow",
     el("h2", "Enter a token"),

@@ -37,13 +37,13 @@ def support_bot(proxy, provider, chance, clock):
 
 
 def researcher(proxy, provider, chance, clock):
-    """Rewrites a tool's description, and later an earlier message."""
+    """Rewrites an earlier message, and later a tool's description."""
     talk = Conversation("responses", proxy, system=filler("research", 4000), tools=["search"])
     talk.headers["x-prefixd-session"] = str(chance.random())
     for turn in range(9):
-        if turn == 4:
-            talk.tools = [{"type": "function", "name": "search", "description": "Search.", "parameters": {}}]
         if turn == 7:
+            talk.tools = [{"type": "function", "name": "search", "description": "Search.", "parameters": {}}]
+        if turn == 4:
             talk.history[2] = {"role": "user", "content": "(shortened)"}
         talk.say(filler(f"source-{chance.random()}", 1500))
         yield
@@ -65,8 +65,11 @@ def test_take_the_picture(start_proxy, provider, clock):
     send_traffic(proxy, provider, clock)
     proxy.stop()
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 1000}, device_scale_factor=1.5)
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
+        )
+        page = browser.new_page(viewport={"width": 1280, "height": 1022})
         page.goto(f"{start_proxy().url}/prefixd/#/?hours=6")
         page.locator("canvas").first.wait_for()
-        page.screenshot(path=PICTURE, full_page=True)
+        page.screenshot(path=PICTURE)
+    assert PICTURE.stat().st_size < 150_000

@@ -30,7 +30,8 @@ def page(browser):
     """Fails its test on a script error, a breach of the page's policy, or a request to another host."""
     page, problems = browser.new_page(), []
     page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda line: line.text.startswith("Failed to load") or problems.append(line.text))
+    harmless = ("Failed to load", "[DOM]")  # statuses that the page handles, and hints for password managers
+    page.on("console", lambda line: line.text.startswith(harmless) or problems.append(line.text))
     page.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
     yield page
     page.context.close()

@@ -36,7 +36,7 @@ def test_a_change_is_told_once_and_an_unknown_edit_by_its_name():
     change = Change("compaction", "tokens", 9000, 3000, "cp1")
 
     assert told(edits=["compaction", "brand_new"], changes=[change]).actions == [
-        "compacted the history (tokens; 9,000 to 3,000 tokens; checkpoint cp1)",
+        "compacted the history (the token guard tripped; 9,000 to 3,000 tokens; checkpoint cp1)",
         "brand_new",
     ]
 
