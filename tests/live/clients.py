@@ -43,15 +43,20 @@ class Codex(Client):
     def variables(self):
         return {"OPENAI_API_KEY": KEY}
 
-    def command(self, task, resume):
-        unwanted = "api_key_model_discovery daemon_auto_start daemon_updates plugins remote_plugin apps"
-        settings = {
-            "model": self.model,
+    def provider(self):
+        return {
             "model_provider": "prefixd",
             "model_providers.prefixd.name": "prefixd",
             "model_providers.prefixd.base_url": f"{self.url}/v1",
             "model_providers.prefixd.env_key": "OPENAI_API_KEY",
             "model_providers.prefixd.wire_api": "responses",
+        }
+
+    def command(self, task, resume):
+        unwanted = "api_key_model_discovery daemon_auto_start daemon_updates plugins remote_plugin apps"
+        settings = {
+            "model": self.model,
+            **self.provider(),
             "sandbox_mode": "read-only",
             "check_for_update_on_startup": False,
             "analytics.enabled": False,
@@ -68,6 +73,16 @@ class Codex(Client):
         if "tools" in request.body:
             return "exec_command", arguments
         return "exec", f"text((await tools.exec_command({json.dumps(arguments)})).output)"
+
+
+class CodexBuiltIn(Codex):
+    """Its own OpenAI provider, which tries a WebSocket first and stamps each item with metadata."""
+
+    def variables(self):
+        return {"CODEX_API_KEY": KEY}
+
+    def provider(self):
+        return {"openai_base_url": f"{self.url}/v1"}
 
 
 class ClaudeCode(Client):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.live.clients import ClaudeCode, Codex, Framework, Opencode
+from tests.live.clients import ClaudeCode, Codex, CodexBuiltIn, Framework, Opencode
 from tests.support import Reply, assert_extends, eventually, filler
 
 FOLDER = os.environ.get("PREFIXD_TEST_CLIENTS", "")
@@ -18,12 +18,16 @@ GUARD, FILE_TOKENS = 40_000, 4_000
 TASKS = ["Read the first notes, and never touch the ledger.", "Now read the rest, oldest first."]
 SUMMARY_REQUESTS = ("the next LLM seamlessly", "a <summary> block")  # Codex's and Claude Code's
 DONE = Reply("I have read them.")
+CODEX = (Codex, "gpt-6.3-astra", "responses")
+CLAUDE_CODE = (ClaudeCode, "claude-opus-5-6", "messages")
+OPENCODE = (Opencode, "prefixd/gpt-5.5", "chat")
 CASES = [
-    (Codex, "gpt-6.3-astra", "responses"),
+    CODEX,
     (Codex, "gpt-5.5", "responses"),
-    (ClaudeCode, "claude-opus-5-6", "messages"),
+    (CodexBuiltIn, "gpt-6.3-astra", "responses"),
+    CLAUDE_CODE,
     (ClaudeCode, "claude-sonnet-4-5", "messages"),
-    (Opencode, "prefixd/gpt-5.5", "chat"),
+    OPENCODE,
     (Opencode, "openai/gpt-6.1-sol", "responses"),
     (Opencode, "anthropic/claude-sonnet-5-5", "messages"),
     (Framework, "openai_agents gpt-6.3-astra", "responses"),
@@ -122,7 +126,7 @@ def test_one_cached_conversation_across_compactions(install, dialect, provider, 
     )
 
 
-@cases(CASES[2], CASES[6])
+@cases(CLAUDE_CODE, OPENCODE)
 def test_a_sub_agent_is_a_conversation_of_its_own(install, dialect, provider, start_proxy):
     proxy = start_proxy()
     client = install(proxy)
@@ -136,7 +140,7 @@ def test_a_sub_agent_is_a_conversation_of_its_own(install, dialect, provider, st
     assert {(turn["scope"], turn["dialect"]) for turn in child} == {("child", dialect)}
 
 
-@cases(CASES[0], CASES[2], CASES[4])
+@cases(CODEX, CLAUDE_CODE, OPENCODE)
 def test_an_agent_is_left_to_compact_by_itself(install, dialect, provider, start_proxy):
     proxy = start_proxy(window=100_000)
     model = Model(provider, install(proxy, window=100_000), 30, DONE)
