@@ -32,7 +32,8 @@ class Habit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     version: int
     values: bytes  # as first seen
     varying: frozenset[bytes] = frozenset()
-    restless: frozenset[bytes] = frozenset()  # slots that change on every turn, as no customer's id does
+    drifting: frozenset[bytes] = frozenset()  # slots seen to change within a conversation
+    restless: frozenset[bytes] = frozenset()  # those that change on every turn, as no customer's id does
     tally: Tally = Tally()
     chained: bool = False  # some callers leave their history with the provider
     used: dict[bytes, float] = {}  # when each fixed prefix, as received or as sent, last reached a model

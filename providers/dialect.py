@@ -96,8 +96,12 @@ class Dialect(ABC):
         present = [key for key in self.settings_keys if key in prompt.fields]
         return dumps_digest({key: value for key in present if (value := prompt.value(key)) is not None})
 
-    def is_stateful(self, prompt: Prompt) -> bool:
-        return any(prompt.fields.get(key, b"null") != b"null" for key in self.stateful_keys)
+    def held_history(self, fields: dict[str, bytes]) -> bytes:
+        """The id, in JSON, under which the provider holds this request's history; empty if it holds none."""
+        for key in self.stateful_keys:
+            if key in fields and (held := rawjson.loads(fields[key])) is not None:
+                return dumps(held.get("id", held) if isinstance(held, dict) else held)
+        return b""
 
     # Writing
 

@@ -31,6 +31,7 @@ class Failure(Struct, frozen=True):
 
 class Reply(Struct):
     usage: Usage | None = None  # None until the provider reports some
+    id: str = ""  # by which a later request can continue from it, in dialects that allow that
     context_tokens: int | None = None  # the prompt's size, where it differs from the billed input
     ids: list[str] = []  # tool-call ids and reasoning signatures or ids, as a client echoes them
     calls_tool: bool = False

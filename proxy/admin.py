@@ -99,7 +99,7 @@ def router(services: Services) -> APIRouter:
 
 
 async def _erase_tenant(services: Services, tenant: str) -> None:
-    services.planning.forget_tenant(tenant)
+    await services.planning.forget_tenant(tenant)
     await _settle(services)
     await services.memory.erase_tenant(tenant)
     doomed: list[Change] = [Delete(TENANTS, tenant)]

@@ -3,8 +3,10 @@
 from msgspec.structs import replace
 
 from planners.edits import Edits, Record
+from planners.habits import Habit
 from planners.records import ADDITIONS_KEY, VALUE_PREFIX, appended, is_derived
 from planners.situation import Situation
+from planners.warmth import fixed_is_warm, in_recent_use
 
 MOST_PLACEHOLDERS = 16  # more than this is other data, not a clock
 
@@ -48,7 +50,14 @@ def _newly_varying(situation: Situation) -> set[bytes]:
         return set()
     own = system.changed_since(lineage.previous.values) if lineage.previous else set()
     starts = lineage.previous is None and not situation.has_reasoning and (situation.opens or lineage.parent)
-    worth_sharing = situation.prompt.fixed_tokens >= situation.profile.min_tokens * 0.8
-    if habit and (own or (starts and worth_sharing)):
+    if habit and (own or (starts and _pays_from_the_start(situation, habit))):
         return own | habit.varying | system.changed_since(habit.values)
     return own
+
+
+def _pays_from_the_start(situation: Situation, habit: Habit) -> bool:
+    """Either a value will change in mid-conversation, or other conversations are there to share with."""
+    prompt = situation.prompt
+    if habit.chained or prompt.fixed_tokens < situation.profile.min_tokens * 0.8:
+        return False
+    return bool(habit.drifting) or (in_recent_use(situation) and not fixed_is_warm(situation, prompt, "sent"))

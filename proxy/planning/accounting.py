@@ -7,10 +7,10 @@ from planners.calibration import is_plausible, learned_scale
 from planners.recognition import fingerprint, is_unique
 from planners.turn import Turn
 from planners.turn_making import lifetime_seconds
+from planners.warmth import fixed_is_warm
 from providers.prices import cost, rates_for
 from providers.reply import Reply
 from providers.usage import Usage
-from proxy.planning.learning import fixed_is_warm
 from proxy.planning.plan import FullPlan
 
 _MISSED = 0.5  # of an expected hit; providers round down, and count differently from us
@@ -43,7 +43,7 @@ def settle(plan: FullPlan, usage: Usage) -> None:
             usage,
             luck=usage.cache_read / expected if missed else 1.0,
             lifetime=lifetime_seconds(profile, situation.prompt),
-            fixed_is_warm=fixed_is_warm(situation, situation.prompt),
+            fixed_is_warm=fixed_is_warm(situation, situation.prompt, "received"),
         )
         report.direct_cost = cost(profile, direct)
     if previous and report.reset not in ("none", "cache_disabled"):

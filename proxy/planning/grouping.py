@@ -4,9 +4,9 @@ import asyncio
 import secrets
 from contextlib import suppress
 
+from planners.warmth import fixed_is_warm
 from providers.hashing import digest
 from proxy.planning import keys
-from proxy.planning.learning import fixed_is_warm
 from proxy.planning.mirror import Mirror
 from proxy.planning.plan import FullPlan
 from proxy.settings.planning import PlanningSettings
@@ -64,7 +64,7 @@ class Grouping:
             return ""
         if not (situation.profile.reports_cache or situation.profile.lifetime):
             return ""  # no cache that we know of
-        if sent.fixed_tokens * plan.scale >= self._min_tokens and not fixed_is_warm(situation, sent):
+        if sent.fixed_tokens * plan.scale >= self._min_tokens and not fixed_is_warm(situation, sent, "sent"):
             shared = b""
         elif sent.messages.tokens * plan.scale >= self._min_tokens and not situation.one_shot:
             shared = situation.prompt.messages.digest()  # the same long question, asked several times at once

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from planners.habits import HABIT_VERSION, Habit, Tally, with_use
 from planners.lessons import LESSON_VERSION, NO_LESSON, Lesson
 from planners.situation import Situation
-from planners.turn import SHORT
-from providers.hashing import digest
+from planners.warmth import prefix_name
 from providers.prompt import Prompt
 from proxy.planning import keys
 from proxy.planning.mirror import Fields, Mirror, unpacker
@@ -54,10 +53,15 @@ class Learning:
             habit = replace(habit, tally=_counted(habit.tally, opened))
         if (varying := system.changed_since(habit.values)) - habit.varying:
             habit = replace(habit, varying=habit.varying | varying)
+        if situation.restless - habit.drifting and not situation.lineage.branched:
+            habit = replace(habit, drifting=habit.drifting | situation.restless)
         if previous and situation.lineage.sole and not situation.lineage.repeat:
             restless = habit.restless | (situation.restless & previous.restless)
             habit = habit if restless == habit.restless else replace(habit, restless=restless)
-        prefixes = [prefix_name(situation, situation.prompt), prefix_name(situation, sent)]
+        prefixes = [
+            prefix_name(situation, situation.prompt, "received"),
+            prefix_name(situation, sent, "sent"),
+        ]
         if any(situation.now - habit.used.get(prefix, 0) > _USE_SECONDS for prefix in prefixes):
             habit = replace(habit, used=with_use(habit.used, prefixes, situation.now))
         if habit is not stored:
@@ -107,16 +111,6 @@ def lesson_in(model: Fields, upstream: str, now: float) -> Lesson:
 def novelty_in(model: Fields) -> Tally:
     novelty = _unpack_novelty(model.get("novelty"))
     return novelty.tally if novelty else Tally()
-
-
-def prefix_name(situation: Situation, prompt: Prompt) -> bytes:
-    return digest(situation.upstream, situation.model, prompt.fixed_digest)[:SHORT]
-
-
-def fixed_is_warm(situation: Situation, prompt: Prompt) -> bool:
-    used = situation.habit.used.get(prefix_name(situation, prompt)) if situation.habit else None
-    lifetime = situation.profile.lifetime
-    return used is not None and (lifetime is None or situation.now - used < lifetime.seconds)
 
 
 def _counted(tally: Tally, opened: bool) -> Tally:

@@ -2,12 +2,10 @@
 
 from planners.turn import SHORT
 from providers import rawjson
-from providers.hashing import digest
 from proxy.plan_id import new_plan_id
 from proxy.planning.contract import Outgoing, Target
 from proxy.planning.outgoing import lanes, response_headers
 from proxy.planning.plan import Plan, Request
-from proxy.planning.request import Received
 from proxy.report import Report
 
 
@@ -41,11 +39,3 @@ def relayed_plan(request: Request, target: Target, report: Report) -> Plan:
     return Plan(
         request=request, target=target, report=report, outgoing=Outgoing(body, {}, response_headers(report))
     )
-
-
-def conversation_by_name(received: Received) -> str:
-    """Where the provider holds the history, only an id can tie requests together."""
-    held = received.prompt.fields.get("conversation", b"null") if received.prompt else b"null"
-    if held == b"null" and not received.hints.named:
-        return ""
-    return digest(received.tenant, received.hints.identity, held).hex()[:20]

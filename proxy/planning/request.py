@@ -51,6 +51,7 @@ class Received:
     tokens: int
     prompt: Prompt | None  # None for JSON that is no request as we know one
     readable: Readable | None = None
+    held: bytes = b""  # the id under which the provider holds its history, in JSON
     stateful: bool = False  # the provider holds some of the history
 
 
@@ -105,7 +106,7 @@ class Intake:
             received.body = rawjson.replaced(received.body, (OWN_FIELD,), None)
         _describe(received, prompt.fields)
         received.prompt, received.tokens = prompt, prompt.tokens
-        received.stateful = dialect.is_stateful(prompt) or prompt.messages.has_remote
+        received.stateful |= prompt.messages.has_remote
         if received.stateful or not prompt.messages:
             return _refuse_records(stated)
         system, tools = self._system_text(prompt), toolset(prompt)
@@ -124,7 +125,6 @@ class Intake:
             received.body = rawjson.obj(fields)
         _describe(received, fields)
         received.tokens = round(len(received.body) / BYTES_PER_TOKEN)
-        received.stateful = any(fields.get(key, b"null") != b"null" for key in received.dialect.stateful_keys)
 
     def _system_text(self, prompt: Prompt) -> SystemText:
         key = (prompt.dialect.name, prompt.system.trace)
@@ -139,6 +139,8 @@ def _describe(received: Received, fields: dict[str, bytes]) -> None:
     model = rawjson.loads(raw) if raw[:1] == b'"' else ""
     received.model = model[:_LONGEST_MODEL].encode(errors="replace").decode()
     received.stream = fields.get("stream") == b"true"
+    received.held = received.dialect.held_history(fields)
+    received.stateful = bool(received.held)
 
 
 def _refuse_records(stated: Sequence[Record]) -> None:

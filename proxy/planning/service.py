@@ -19,6 +19,7 @@ from providers.reply import Failure, Reply
 from proxy.checkpoints import Checkpointer
 from proxy.planning import accounting, erasure, keys, refusals
 from proxy.planning.capture import capture
+from proxy.planning.chains import Chains
 from proxy.planning.compactor import Compactor
 from proxy.planning.contract import BackgroundModel, Outcome, Outgoing, Rejected, Target
 from proxy.planning.cuts import Cuts
@@ -34,7 +35,7 @@ from proxy.planning.pipeline import Pipeline
 from proxy.planning.plan import FullPlan, Plan, Request
 from proxy.planning.preparation import Preparation
 from proxy.planning.recall import Recall
-from proxy.planning.relayed import conversation_by_name, new_report, relayed_plan
+from proxy.planning.relayed import new_report, relayed_plan
 from proxy.planning.request import Intake, Readable
 from proxy.planning.side_calls import SideCalls
 from proxy.planning.situating import Situating
@@ -64,6 +65,7 @@ class Planning:
         *,
         background: BackgroundModel | None = None,
         recall: Recall | None = None,
+        count_failure: Callable[[str], None] = lambda stage: None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._settings, self._catalog, self._report, self._clock = settings, catalog, report, clock
@@ -81,9 +83,11 @@ class Planning:
             policy, catalog, self._intake.segmenter, mirror, self._firsts, self._learning, clock
         )
         self._cuts = Cuts(checkpointer)
-        self._preparation = Preparation(mirror, self._cuts, Summariser(settings, side_calls, background), ttl)
-        compactor = Compactor(mirror, self._cuts, self._preparation)
+        summariser = Summariser(settings, side_calls, background)
+        self.preparation = Preparation(mirror, self._cuts, summariser, ttl, count_failure)
+        compactor = Compactor(mirror, self._cuts, self.preparation)
         self._pipeline = Pipeline(mirror, self._turns, self._ledger, secrets, compactor, recall)
+        self._chains = Chains(mirror, ttl)
         self._grouping = Grouping(settings, mirror)
         self._keep_warm = KeepWarm(settings, mirror, side_calls, clock)
 
@@ -93,13 +97,13 @@ class Planning:
 
     async def close(self) -> None:
         await self._keep_warm.close()
-        await self._preparation.cancel()
+        await self.preparation.cancel()
         await self._cuts.close()
 
     async def settle(self) -> None:
         """Wait for all background work, for callers that need the same result on every run."""
         await asyncio.to_thread(self._vocabulary.wait)
-        await self._preparation.settle()
+        await self.preparation.settle()
 
     def status(self) -> dict[str, Any]:
         return {"tokenizer": self._vocabulary.status()}
@@ -110,7 +114,9 @@ class Planning:
         if received.readable is None:
             if self._settings.checkpoint_required and received.hints.mode != "observe":
                 raise Rejected(400, UNSEEN_HISTORY, "checkpoint_required")
-            request.conversation = conversation_by_name(received)
+            link = await self._chains.link(received)
+            request.conversation, request.upstream = link.conversation, link.upstream
+            request.spent_tokens = link.spent
             return request
         try:
             request.known = known = await self._lookup.known(received, received.readable)
@@ -162,12 +168,13 @@ class Planning:
         return report
 
     async def erase_conversation(self, tenant: str, conversation: str) -> None:
-        await self._preparation.cancel(tenant, conversation)
+        await self.preparation.cancel(tenant, conversation)
         self._keep_warm.forget(tenant, conversation)
         self._drop_caches(tenant)
         await erasure.erase_conversation(self._mirror.store, tenant, conversation)
 
-    def forget_tenant(self, tenant: str) -> None:
+    async def forget_tenant(self, tenant: str) -> None:
+        await self._preparation.cancel(tenant)  # or a summary would be stored afterwards
         self._keep_warm.forget(tenant)
         self._drop_caches(tenant)
 
@@ -190,6 +197,7 @@ class Planning:
         report, received = plan.report, plan.request.received
         report.usage = usage = reconciled(reply, sum(report.lanes.values()))
         report.cost = cost(self._catalog.profile(report.kind, report.model, report.dialect), usage)
+        self._chains.extend(plan, reply)
         if not isinstance(plan, FullPlan):
             report.direct_cost = report.cost
             if received.stateful and received.prompt:
@@ -205,7 +213,7 @@ class Planning:
         if {"overflow", "fields"} & set(plan.remedies):
             self._learning.from_refusal(situation)
         if reply.complete:
-            self._preparation.consider(plan, turn.tokens + usage.output)
+            self.preparation.consider(plan, turn.tokens + usage.output)
             self._keep_warm.watch(plan, turn)
         if self._settings.capture_prompts:
             report.diff = await capture(self._mirror, plan)

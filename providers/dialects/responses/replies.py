@@ -52,6 +52,7 @@ class ResponsesReading(Reading):
     def _response(self, response: Object, failed: bool) -> None:
         if failed or response.get("error"):
             self.fail({"error": response.get("error")})
+        self._reply.id = as_text(response.get("id"))
         streamed = self._reply.output_bytes > 0
         for item in as_objects(response.get("output")):
             self._add_ids(item)

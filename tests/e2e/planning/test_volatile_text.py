@@ -118,3 +118,12 @@ def test_thinking_stays_valid_under_a_clock(start_proxy, provider):
     assert not provider.refusals
     assert len(provider.last.dropped_thinking) <= 1
     assert sum(block.kind == "thinking" for block in provider.last.blocks) >= 3
+
+
+def test_a_date_is_left_alone_where_nothing_would_be_shared(start_proxy, provider, dialect, clock):
+    proxy = start_proxy()
+    for day in range(1, 4):
+        for question in ("First", "Second"):
+            response = Conversation(dialect, proxy, system=f"Today is 2026-03-0{day}.\n{RULES}").say(question)
+            assert "placeholders" not in edits(response)
+        clock.advance(86400)
