@@ -105,6 +105,9 @@ class Metrics:
     def circuit(self, upstream: str, state: State) -> None:
         self._circuit.labels(upstream).set(STATES.index(state))
 
+    def stage_failed(self, stage: str) -> None:
+        self._planner_errors.labels(stage).inc()
+
     def refused(self, status: int, code: str | None, tenant: str = "") -> None:
         """Count and log a request that never reached an upstream, and so has no report."""
         self._rejected.labels(status, code or "invalid").inc()
@@ -164,7 +167,7 @@ class Metrics:
         if report.compaction:
             self._compactions.labels(report.compaction.partition(":")[0]).inc()
         for stage in report.planner_errors:
-            self._planner_errors.labels(stage).inc()
+            self.stage_failed(stage)
 
     def _model(self, report: Report) -> str:
         """A model earns a label when an upstream has answered for it, while there is room."""

@@ -58,6 +58,7 @@ class Services:
             self.checkpointer,
             self.report,
             background=background,
+            count_failure=metrics.stage_failed,
             recall=self.memory.recall(self.checkpointer.archive),
             clock=clock,
         )
@@ -107,7 +108,7 @@ async def standalone_model(settings: Settings, store: Store) -> AsyncIterator[Ba
     writer = WriteBehind(store)
     journal = Journal(settings, store, writer)
     dispatcher = Dispatcher(settings, store, Metrics(), time.time)
-    routes, catalog = Routes(settings, time.time), Catalog(settings.profiles)
+    routes, catalog = Routes(settings, time.time), Catalog(settings.profiles, time.time)
     try:
         yield background_model(settings, routes, dispatcher, catalog, journal.record, time.time)
     finally:

@@ -84,7 +84,7 @@ def _tightened(plan: FullPlan, limits: Limits) -> Limits:
     if limits.refused_bytes and limits.refused_bytes == len(plan.outgoing.body):
         fixed = prompt.size - prompt.messages.size
         return replace(limits, refused_bytes=round(fixed + (limits.refused_bytes - fixed) * share))
-    fixed, window = prompt.fixed_tokens * plan.scale, min(limits.window or plan.tokens, plan.tokens)
+    fixed, window = round(prompt.fixed_tokens * plan.scale), min(limits.window or plan.tokens, plan.tokens)
     return replace(limits, window=round(fixed + (window - fixed) * share))
 
 

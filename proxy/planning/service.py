@@ -84,8 +84,8 @@ class Planning:
         )
         self._cuts = Cuts(checkpointer)
         summariser = Summariser(settings, side_calls, background)
-        self.preparation = Preparation(mirror, self._cuts, summariser, ttl, count_failure)
-        compactor = Compactor(mirror, self._cuts, self.preparation)
+        self._preparation = Preparation(mirror, self._cuts, summariser, ttl, count_failure)
+        compactor = Compactor(mirror, self._cuts, self._preparation)
         self._pipeline = Pipeline(mirror, self._turns, self._ledger, secrets, compactor, recall)
         self._chains = Chains(mirror, ttl)
         self._grouping = Grouping(settings, mirror)
@@ -97,13 +97,13 @@ class Planning:
 
     async def close(self) -> None:
         await self._keep_warm.close()
-        await self.preparation.cancel()
+        await self._preparation.cancel()
         await self._cuts.close()
 
     async def settle(self) -> None:
         """Wait for all background work, for callers that need the same result on every run."""
         await asyncio.to_thread(self._vocabulary.wait)
-        await self.preparation.settle()
+        await self._preparation.settle()
 
     def status(self) -> dict[str, Any]:
         return {"tokenizer": self._vocabulary.status()}
@@ -168,7 +168,7 @@ class Planning:
         return report
 
     async def erase_conversation(self, tenant: str, conversation: str) -> None:
-        await self.preparation.cancel(tenant, conversation)
+        await self._preparation.cancel(tenant, conversation)
         self._keep_warm.forget(tenant, conversation)
         self._drop_caches(tenant)
         await erasure.erase_conversation(self._mirror.store, tenant, conversation)
@@ -213,7 +213,7 @@ class Planning:
         if {"overflow", "fields"} & set(plan.remedies):
             self._learning.from_refusal(situation)
         if reply.complete:
-            self.preparation.consider(plan, turn.tokens + usage.output)
+            self._preparation.consider(plan, turn.tokens + usage.output)
             self._keep_warm.watch(plan, turn)
         if self._settings.capture_prompts:
             report.diff = await capture(self._mirror, plan)

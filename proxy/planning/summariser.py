@@ -37,18 +37,13 @@ class Summariser:
         return self._kind == "own" or (self._kind == "background" and self._background is not None)
 
     async def improved(self, plan: FullPlan, compaction: Compaction) -> Compaction:
+        """Raises `CallFailed` or `TimeoutError`."""
         if not (compaction.cut.digest and self.can_serve(plan)):
             return compaction
-        try:
-            async with asyncio.timeout(self.timeout):
-                if self._kind == "native":
-                    return await self._native(plan)
-                summary = await (self._own(plan) if self._kind == "own" else self._in_chunks(plan))
-        except (CallFailed, TimeoutError) as error:
-            log.warning(
-                "the digest after plan %s has no summary: %s", plan.report.plan, str(error) or "out of time"
-            )
-            return compaction
+        async with asyncio.timeout(self.timeout):
+            if self._kind == "native":
+                return await self._native(plan)
+            summary = await (self._own(plan) if self._kind == "own" else self._in_chunks(plan))
         return cutting.summarised(compaction, summary[: self._chars])
 
     async def _own(self, plan: FullPlan) -> str:

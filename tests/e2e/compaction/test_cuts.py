@@ -60,6 +60,19 @@ def test_repeated_results_become_stubs_while_their_original_is_there(dialect, be
     agent.holds_its_prefix()
 
 
+def test_task_lists_that_a_newer_one_replaced_become_stubs(dialect, begin, provider):
+    def plans(request):
+        steps = [f"Step {n} of plan {len(request.blocks)}: {filler('do', 30)}" for n in range(12)]
+        return Reply(calls=[("TodoWrite", {"todos": [{"content": s, "status": "pending"} for s in steps]})])
+
+    agent = begin(dialect)
+    provider.handler = plans
+    cut = agent.until_cut(lambda: agent.read("ok"))
+    assert DIGEST not in cut.text and "a newer task list replaced this one" in cut.text
+    assert "Step 11 of plan" in [block for block in cut.blocks if block.kind == "call"][-1].text
+    agent.holds_its_prefix(1)
+
+
 def test_a_file_that_was_compacted_away_is_whole_when_read_again(dialect, begin):
     agent = begin(dialect)
     source = "\n".join(f"LIMIT_{line} = {line * 37}  # {filler('see', 12)}" for line in range(200))

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.e2e.compaction.agent import BUDGET, DIGEST, TASK, is_side_call, reads_a_file, settle
+from tests.e2e.compaction.agent import BUDGET, DIGEST, TASK, is_side_call, on_loop, reads_a_file, settle
 from tests.support import Gate, Raw, Reply, assert_extends, filler
 
 RULE = "Never touch the ledger."
@@ -84,6 +84,7 @@ def test_the_digest_stands_when_the_summary_fails(dialect, fault, begin, provide
     gate.open()
     assert DIGEST in cut.text and RULE in cut.text and " summary]" not in cut.text
     assert len(asked) == 1 == agent.proxy.metric("prefixd_requests_total", **OWN)
+    assert agent.proxy.metric("prefixd_planner_errors_total", stage="summary") == 1
     agent.holds_its_prefix()
 
 
@@ -197,17 +198,25 @@ def test_a_cut_that_only_saves_money_waits_a_turn_for_its_summary(dialect, begin
     assert agent.proxy.metric("prefixd_compactions_total", result="deferred") == 1
 
 
-def test_erasing_a_conversation_stops_its_summary(begin, provider):
+@pytest.mark.parametrize("whole_tenant", [False, True])
+def test_a_summary_does_not_outlive_an_erasure_on_another_replica(
+    whole_tenant, store_url, begin, provider, start_proxy
+):
     gate = Gate()
-    agent = begin("chat", summariser="own", tenant="acme")
+    agent = begin("chat", store=store_url, summariser="own", tenant="acme")
     summarises(provider, Reply("Erased words.", gate=gate))
     agent.patient = False
     while agent.last.tokens < BUDGET * 0.87:
         small_read(agent)()
     gate.wait_until_reached()
-    agent.proxy.http.delete(f"/prefixd/v1/tenants/acme/conversations/{agent.id}").raise_for_status()
+    agent.flush()
+    path = "/prefixd/v1/tenants/acme" + ("" if whole_tenant else f"/conversations/{agent.id}")
+    start_proxy(store=store_url).http.delete(path).raise_for_status()
     gate.open()
     settle(agent.proxy)
+
+    async def stored(store):
+        return await store.read([key async for key in store.scan("t:acme:l:")])
+
+    assert "Erased words." not in str(on_loop(agent.proxy, stored(agent.proxy.app.services.store)))
     assert agent.checkpoints == []
-    agent.read(filler("large", 4000))
-    assert DIGEST in agent.last.text and "Erased words." not in agent.last.text
