@@ -7,7 +7,7 @@ import pytest
 from proxy.settings import Settings
 from proxy.store import open_store
 from tests.proxy.agent import BUDGET, Agent
-from tests.support import Conversation, assert_extends, eventually
+from tests.support import Conversation, Gate, Reply, assert_extends, eventually, filler
 from tests.support.redis_server import running_cluster
 
 
@@ -96,3 +96,19 @@ def test_erasure_through_one_replica_leaves_no_text_in_the_store(start, store, p
     kept.chat.proxy = two
     assert_extends(compacted, kept.work(tokens=10))
     kept.assert_archived()
+
+
+def test_erasing_a_tenant_stops_a_summary_that_is_being_written(start_proxy, provider, proxy_settings):
+    gate, proxy = Gate(), start_proxy(tenant="acme", max_tokens=BUDGET, summariser="own")
+    provider.handler = lambda request: (
+        Reply(filler("Answer", 600)) if request.blocks[-1].text == "Go on" else Reply("A summary", gate=gate)
+    )
+    chat = Conversation("chat", proxy)
+    for _ in range(14):
+        chat.say("Go on")
+    gate.wait_until_reached()
+    proxy.http.delete("/prefixd/v1/tenants/acme").raise_for_status()
+    gate.open()
+    eventually(lambda: proxy.metric("prefixd_own_calls_total"))
+    proxy.stop()
+    assert [key for key in contents(proxy_settings({})["store"]) if "acme" in key] == []

@@ -1,6 +1,7 @@
 """`prefixd serve` as a process: workers, the log, and SIGTERM."""
 
 import json
+import subprocess
 import threading
 import time
 
@@ -8,7 +9,7 @@ import httpx2
 import pytest
 
 from tests.proxy.scripted import CHAT, DONE, KEY, STOP, ask, failure, question, stall, stream, word
-from tests.support.running import ProxyProcess, eventually, is_up
+from tests.support.running import PREFIXD, ProxyProcess, eventually, is_up
 
 
 @pytest.fixture
@@ -62,3 +63,22 @@ def test_workers_share_their_metrics_and_log_one_clean_line_a_request(bench, ser
         assert proxy.metric("prefixd_requests_total", model="other") == 12
     assert "SECRET-PROMPT" not in proxy.log.read_text()
     assert "sk-caller" not in proxy.log.read_text()
+
+
+def test_sigterm_drains_every_worker(bench, serve):
+    gate = threading.Event()
+    proxy = serve(bench.upstream(stream(word("a"), gate, STOP, DONE)), workers=2)
+    with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
+        proxy.process.terminate()
+        eventually(lambda: not is_up(f"{proxy.url}/healthz"))
+        gate.set()
+        assert reply.read() == word("a") + STOP + DONE
+    assert proxy.process.wait(20) == 0
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_port_that_is_taken_stops_start_up(bench, workers):
+    taken = bench.upstream()
+    flags = ["--port", str(taken.server_port), "--upstream", taken.url, "--store", bench.store]
+    result = subprocess.run([PREFIXD, "serve", *flags, "--workers", workers], capture_output=True, timeout=60)
+    assert (result.returncode != 0, b"already in use" in result.stderr) == (True, True)
