@@ -1,6 +1,5 @@
 """From a kind of upstream, a model and a dialect to a profile."""
 
-import time
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -43,9 +42,7 @@ def kind_of(url: str) -> str:
 class Catalog:
     """The built-in rules, then the operator's. A later rule wins, field by field."""
 
-    def __init__(
-        self, overrides: Sequence[Mapping[str, Any]] = (), clock: Callable[[], float] = time.time
-    ) -> None:
+    def __init__(self, overrides: Sequence[Mapping[str, Any]], clock: Callable[[], float]) -> None:
         self._overrides = [_read_override(number, table) for number, table in enumerate(overrides, 1)]
         self._clock = clock
         self._remembered = lru_cache(_REMEMBERED_PROFILES)(self._build)

@@ -1,5 +1,6 @@
 """What a replay takes for granted where the recording is silent, or where the user says otherwise."""
 
+import time
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -28,7 +29,7 @@ class AssumedCatalog(Catalog):
     """The planners and the simulated provider read the same one, so neither knows more than the other."""
 
     def __init__(self, settings: Settings, assumed: Assumptions) -> None:
-        super().__init__(settings.profiles)
+        super().__init__(settings.profiles, time.time)
         self._assumed = assumed
 
     def profile(self, kind: str, model: str, dialect: str) -> Profile:

@@ -43,7 +43,7 @@ def _gaps(replayed: Sequence[Replayed], assumed: Assumptions) -> Iterator[str]:
         )
     if assumed.expiry and (untimed := sum(not call.timed for call in calls)):
         yield f"{counted(untimed, 'call')} had no time, and went {assumed.gap:g} s apart (--gap)."
-    if silent := sum(call.said is None and call.output_tokens is None for call in calls):
+    if silent := sum(not (call.said if call.output_tokens is None else call.output_tokens) for call in calls):
         yield f"{counted(silent, 'call')} had no answer in the file, so no output is billed for them."
     if stateful := sum(bool(call.prompt.dialect.held_history(call.prompt.fields)) for call in calls):
         yield f"{counted(stateful, 'call')} left the history with the provider; only the new turn is billed."

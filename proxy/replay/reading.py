@@ -117,7 +117,9 @@ class _Recording:
                 if self._assumed.markers and dialect.tools_take_markers:
                     prompt = self._prompts.marked(prompt)
                 label = f"line {number}" if conversation.id is None else str(conversation.id)
-                calls.append(Call(number, prompt, model, label=label, said=said))
+                # A client that rewrites its history may have rewritten the answers too.
+                output = 0 if conversation.requests else None
+                calls.append(Call(number, prompt, model, label=label, said=said, output_tokens=output))
         if not calls:
             raise ValueError("the conversation holds no call: no assistant message answers anything")
         gap, times = self._assumed.gap, _call_times(conversation, len(calls))

@@ -1,6 +1,7 @@
 """Settings of where requests go, and of what happens when that fails."""
 
 import os
+import time
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -181,7 +182,7 @@ class UpstreamSettings(BaseModel):
         if profiles:
             from providers.catalog import Catalog
 
-            Catalog(profiles)
+            Catalog(profiles, time.time)
         return profiles
 
     @model_validator(mode="after")

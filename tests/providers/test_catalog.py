@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -171,7 +172,7 @@ def test_a_mistake_in_an_override_is_named(table, named):
 def test_the_price_list_is_loaded_only_when_needed():
     script = (
         "import sys; from providers.catalog import Catalog, warm_up;"
-        "Catalog().profile('vllm', 'm', 'chat'); print('genai_prices' in sys.modules);"
+        "Catalog((), float).profile('vllm', 'm', 'chat'); print('genai_prices' in sys.modules);"
         "warm_up(); print('genai_prices.data' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"False", b"True"]
@@ -186,7 +187,7 @@ def test_cost_agrees_with_the_price_library():
     usage = Usage(plain=2000, cache_read=140_000, cache_write=8000, output=500)
     for model in ("claude-sonnet-5-5", "claude-haiku-5-5"):
         quote = genai_prices.calc_price(listed, model, provider_id="anthropic")
-        ours = cost(Catalog().profile("anthropic", model, "messages"), usage)
+        ours = cost(Catalog((), time.time).profile("anthropic", model, "messages"), usage)
         assert ours == pytest.approx(float(quote.total_price))
 
 

@@ -1,6 +1,7 @@
 """The model of the provider's cache, rule by rule. A text of N tokens is billed as N, framing included."""
 
 import json
+import time
 
 import pytest
 
@@ -32,7 +33,7 @@ def answer(clock):
         key = "input" if model.startswith(("gpt-5.6", "gpt-6")) else "messages"
         (call,) = calls_in({"tenant": tenant, "body": {"model": model, key: messages} | fields})
         kind = "anthropic" if model == CLAUDE else "openai"
-        profile = Catalog().profile(kind, model, call.prompt.dialect.name)
+        profile = Catalog((), time.time).profile(kind, model, call.prompt.dialect.name)
         return provider.answer(call, Destination(kind, kind, profile), call.prompt)
 
     return send
