@@ -1,5 +1,6 @@
 """The limits on a prompt's size, and whether one has been passed."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 from msgspec import Struct
@@ -7,6 +8,8 @@ from msgspec import Struct
 from planners.compaction.economy import Outlook, worth_compacting
 from planners.edits import Edits
 from planners.situation import Situation
+from planners.turn_making import lifetime_seconds
+from providers.prompt import Segment
 
 DEFAULT_PERCENT = 85
 _REAL_GROWTH = 1.1
@@ -59,31 +62,44 @@ def limits(situation: Situation) -> Limits:
 
 def thrift(situation: Situation, edits: Edits, tokens: int, scale: float, cold: bool) -> str:
     """In `economy` mode: `resume` or `economy` if a cut would lower the bill."""
-    prompt, compaction = situation.prompt, edits.compaction
     if situation.hints.mode != "economy" or situation.opens or situation.hints.purpose == "compaction":
         return ""
     if cold:
         return "resume" if tokens > situation.policy.resume_tokens else ""
-    opening = next(index for index, segment in enumerate(prompt.messages) if segment.role == "assistant")
-    kept = prompt.fixed_tokens + sum(segment.tokens for segment in prompt.messages[:opening])
-    outlook = Outlook(
-        tokens=tokens,
-        kept_tokens=round(kept * scale),
-        calls=sum(1 for _ in islice(prompt.messages.exchanges(), _MOST_CALLS)),
-        calls_since_cut=calls_since(situation, compaction.archived) if compaction else 0,
-        tokens_after_cut=compaction.tokens_after if compaction else 0,
-        cold=False,
-    )
-    return "economy" if worth_compacting(outlook, situation.profile) else ""
+    return "economy" if worth_compacting(_outlook(situation, edits, tokens, scale), situation.profile) else ""
 
 
-def calls_since(situation: Situation, length: int) -> int:
-    calls = 0
-    for start in situation.prompt.messages.exchanges():
-        if start < length:
+def _outlook(situation: Situation, edits: Edits, tokens: int, scale: float) -> Outlook:
+    prompt, messages, compaction = situation.prompt, situation.prompt.messages, edits.compaction
+    opening = next(index for index, segment in enumerate(messages) if segment.role == "assistant")
+    kept = round((prompt.fixed_tokens + _tokens(messages[:opening])) * scale)
+    exchanges, end = [], len(messages)
+    for start in islice(messages.exchanges(), _MOST_CALLS):
+        exchanges.append(round(_tokens(messages[start:end]) * scale))
+        end = start
+        if compaction and start < compaction.archived:
             break
-        calls += 1
-    return calls
+    return Outlook(
+        tokens=tokens,
+        kept_tokens=kept,
+        exchanges=tuple(exchanges),
+        reply_tokens=round(_tokens(s for s in messages[end:] if s.role == "assistant") * scale),
+        remainder=max(compaction.tokens_after - kept - exchanges[-1], 1) if compaction else 0,
+        long_lived=_is_long_lived(situation),
+    )
+
+
+def _is_long_lived(situation: Situation) -> bool:
+    """Whether the client asks for the longer cache lifetime, or we do for it."""
+    long, previous = situation.profile.long_lifetime, situation.lineage.previous
+    ours = situation.policy.long_ttl and previous is not None and previous.pauses.long
+    return long is not None and (
+        ours or lifetime_seconds(situation.profile, situation.prompt) == long.seconds
+    )
+
+
+def _tokens(segments: Iterable[Segment]) -> int:
+    return sum(segment.tokens for segment in segments)
 
 
 def still_vetoed(situation: Situation, reason: str, tokens: int) -> bool:

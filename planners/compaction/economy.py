@@ -3,22 +3,25 @@
 from msgspec import Struct
 
 from providers.prices import rates_for
-from providers.profile import Profile
+from providers.profile import Profile, Rates
 
 TYPICAL_REMAINDER = 7000  # tokens of digest and tail that a first cut leaves
 LEAST_GAIN = 0.5  # a cut must remove this much for each token that it writes again
-_MOST_REMAINDER = 20_000  # more than this was a huge last message, which the next cut will digest
+_MOST_REMAINDER = 20_000  # a cut that a guard forced can leave far more than the next one will
+_LEAST_WRITE = 1.25  # of the input price: where writing is cheaper, more cuts lose context and save nothing
+_FIRST_STAKE = 0.08  # of the bill so far: the most that is lost if the conversation ends at its first cut
+_LARGE_TOKENS, _CALLS_IN_USE = 4000, 4
 
 
-class Outlook(Struct, frozen=True):
+class Outlook(Struct, frozen=True, kw_only=True):
     """Numbers only: the check runs on every request."""
 
     tokens: int  # the prompt as it would be sent now
-    kept_tokens: int  # fixed input plus the opening user messages: stays, and stays cached unless cold
-    calls: int  # assistant turns in the whole conversation so far
-    calls_since_cut: int  # 0 before the first cut
-    tokens_after_cut: int  # 0 before the first cut
-    cold: bool  # the cache must be written again anyway
+    kept_tokens: int  # the fixed input and the opening, which stay, and stay cached
+    exchanges: tuple[int, ...]  # the tokens of each, newest first, back to the newest at the last cut
+    reply_tokens: int = 0  # the part of those that the model wrote
+    remainder: int = 0  # what the last cut left beside `kept_tokens` and its newest exchange; 0 before one
+    long_lived: bool = False  # the cache is written at the price of its longer lifetime
 
 
 def worth_compacting(outlook: Outlook, profile: Profile) -> bool:
@@ -28,17 +31,32 @@ def worth_compacting(outlook: Outlook, profile: Profile) -> bool:
     steady growth this is the cheapest rhythm, and a conversation that ends right after a cut has lost no
     more than it had already spent on waiting.
     """
-    remainder, calls = TYPICAL_REMAINDER, outlook.calls
-    if outlook.tokens_after_cut:
-        remainder = min(
-            max(outlook.tokens_after_cut - outlook.kept_tokens, TYPICAL_REMAINDER), _MOST_REMAINDER
-        )
-        calls = outlook.calls_since_cut
+    remainder = min(max(outlook.remainder, TYPICAL_REMAINDER), _MOST_REMAINDER)
     after = outlook.kept_tokens + remainder
-    if outlook.tokens - after < remainder * LEAST_GAIN:
+    if outlook.tokens - after < remainder * LEAST_GAIN or _in_use(outlook.exchanges):
         return False
     now, then = rates_for(profile, outlook.tokens), rates_for(profile, after)
-    if outlook.cold:
-        return after * then.cache_write < outlook.tokens * now.cache_write
     saving = outlook.tokens * now.cache_read - after * then.cache_read
-    return saving * calls / 2 > remainder * (then.cache_write - then.cache_read)
+    price = remainder * (max(_write(outlook, then), then.input * _LEAST_WRITE) - then.cache_read)
+    if not outlook.remainder and price - saving > _spent(outlook, then) * _FIRST_STAKE:
+        return False
+    return saving * len(outlook.exchanges) / 2 > price
+
+
+def _in_use(exchanges: tuple[int, ...]) -> bool:
+    """An agent works from a large result for a few calls, and a cut keeps only the newest exchange whole."""
+    return max(exchanges[1 : _CALLS_IN_USE + 1], default=0) > max((_LARGE_TOKENS, *exchanges[:1]))
+
+
+def _spent(outlook: Outlook, rates: Rates) -> float:
+    """Roughly what a conversation that was never cut has cost."""
+    read = len(outlook.exchanges) * (outlook.kept_tokens + outlook.tokens) / 2
+    return (
+        outlook.tokens * _write(outlook, rates)
+        + read * rates.cache_read
+        + outlook.reply_tokens * rates.output
+    )
+
+
+def _write(outlook: Outlook, rates: Rates) -> float:
+    return rates.cache_write_long if outlook.long_lived else rates.cache_write
