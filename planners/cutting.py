@@ -44,9 +44,7 @@ def propose(
     if isinstance(cut, Veto):
         return cut
     lasting = tuple(index for index in range(cut.start, cut.end) if prompt.messages[index].lasting)
-    # An earlier digest is kept, summary and all, when stubs are enough.
-    private = bool(edits.compaction and edits.compaction.private and current and current.digest == cut.digest)
-    return Compaction(_name(cut), cut, len(history), lasting=lasting, private=private)
+    return Compaction(_name(cut), cut, len(history), lasting=lasting)
 
 
 def summarised(compaction: Compaction, summary: str) -> Compaction:

@@ -12,6 +12,7 @@ from planners.compaction.sources import Source, names_in
 # A mention this many characters back counts half.
 _NAME_MEMORY, _FILE_MEMORY = 4000, 8000
 _TYPICAL_CHARS = 4000
+_OWN = 1.4  # an agent returns to what it wrote more often than to what it read
 _FILE = re.compile(r"[\w-]\.[a-z]{1,5}$")
 
 
@@ -32,7 +33,8 @@ def relevance(sources: Sequence[Source]) -> list[float]:
         length = len(source.text) + 1
         density = 100 * sum(filter(None, map(focus.get, source.names))) / length
         play = max((in_play[file] for file in touched), default=0)
-        scores.append((0.05 + density) ** 1.1 * (0.1 + play) ** 0.45 * (length / _TYPICAL_CHARS) ** 0.4)
+        score = (0.05 + density) ** 1.5 * (0.1 + play) ** 0.45 * (length / _TYPICAL_CHARS) ** 0.4
+        scores.append(score * (_OWN if source.own else 1))
     return scores
 
 

@@ -12,6 +12,7 @@ _TEXT_CHARS = 60_000  # of a longer text only the ends are read, which also keep
 _ALL_CHARS = 600_000
 _MOST_SOURCES = 3000
 _LABEL_CHARS = 110
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,40}[mK]")
 _WORD = re.compile(r"(?<![\\<])(?:https?://|/)?\w[\w./@-]{3,160}")
 # What sets a path, a symbol or an id apart from a word of prose.
 _TECHNICAL = re.compile(r"[_./]\w|[a-z][A-Z]|[A-Z]{2}[a-z]|[A-Za-z]-?\d|\d[A-Za-z]|\d{5}")
@@ -79,16 +80,16 @@ def _quotable(
 
 
 def _readable(part: Part) -> str:
-    """Arguments are given as their values, so that code in them has its own lines again."""
-    if len(part.text) > _TEXT_CHARS:
-        text = f"{part.text[: _TEXT_CHARS // 2]}\n…\n{part.text[-_TEXT_CHARS // 2 :]}"
-        return text.replace("\\n", "\n") if part.kind == "call" else text
+    """Output loses its colours. Arguments are given as their values, so that code has its lines again."""
+    text = part.text
+    if len(text) > _TEXT_CHARS:
+        text = f"{text[: _TEXT_CHARS // 2]}\n…\n{text[-_TEXT_CHARS // 2 :]}"
     if part.kind != "call":
-        return part.text
+        return _COLOUR.sub("", text)
     try:
-        return "\n".join(_arguments(json.loads(part.text)))
+        return "\n".join(_arguments(json.loads(text)))
     except (ValueError, RecursionError):
-        return part.text
+        return text.replace("\\n", "\n")
 
 
 def _arguments(arguments: object) -> Iterator[str]:

@@ -7,6 +7,7 @@ from planners.compaction.tasks import task_list
 from providers.content import Message, Part
 
 _WORTH_A_STUB = 300  # characters; a stub has about half as many
+_ID_CHARS = 64  # some gateways pack a whole signature into a call id
 _HASH_CHARS = 1 << 20  # hashing a huge text at once would hold the GIL
 
 
@@ -40,7 +41,8 @@ def stale_parts(history: Sequence[Message], start: int, end: int, checkpoint: st
         elif part.kind == "result":
             fingerprint = _fingerprint(part.text)
             if (original := originals.get(fingerprint)) and original.text == part.text:
-                text = f"[prefixd: the same as call {original.ref} returned above. Checkpoint {checkpoint}.]"
+                ref = original.ref[:_ID_CHARS]
+                text = f"[prefixd: the same as call {ref} returned above. Checkpoint {checkpoint}.]"
                 stubs.append(Stub(index, position, text))
             else:
                 originals[fingerprint] = part

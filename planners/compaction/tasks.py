@@ -5,10 +5,12 @@ import re
 
 from msgspec import Struct
 
+from planners.compaction.sources import one_line
 from providers.content import Part
 
-_TOOL = re.compile(r"todo|plan|task_?(list|tracker)", re.IGNORECASE)
+_TOOL = re.compile(r"(?i:todo|task_?(list|tracker))|(?i:plan(ner|ning)?)(?![a-z])")
 _MAX_CHARS = 100_000
+_LINE_CHARS = 400
 _WORDING = ("content", "step", "title", "description", "text", "task")
 _FINISHED = ("completed", "done", "cancelled")
 _URGENCY = {"high": 0, "medium": 1, "low": 2}
@@ -45,7 +47,7 @@ def task_list(call: Part) -> list[Task]:
 
 def render_tasks(tasks: list[Task], chars: int) -> str:
     """In their own order. As the budget demands, finished tasks go first, then the lowest priority."""
-    lines = [f"- [{task.status}] {task.text}" for task in tasks]
+    lines = [one_line(f"- [{task.status}] {task.text}", _LINE_CHARS) for task in tasks]
     kept = set()
     for index in sorted(range(len(tasks)), key=lambda index: _importance(tasks[index])):
         chars -= len(lines[index]) + 1

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from providers.content import Message
 
@@ -15,6 +15,7 @@ _OPENER = re.compile(
 _OUTPUT_TAG = r"[\w:-]{0,30}(?:output|result|response|observation|returncode|exit_?code|stdout|stderr)s?"
 _MACHINE = re.compile(rf"<{_OUTPUT_TAG}|.*\] result|observation:|(?:tool|execution) \w+:")
 _CLOSES_OUTPUT = re.compile(rf"</{_OUTPUT_TAG}>")
+_CLOSES_WORDS = re.compile(r"</(?:user_(?:message|query|input|feedback)|feedback|answer)>")
 _PERSONAL = re.compile(r"user|human|task|query|question|feedback|answer|message|request|instruction")
 _TEMPLATE_USES = 3
 
@@ -39,8 +40,15 @@ def tool_outputs(history: Sequence[Message]) -> frozenset[int]:
         index
         for index, text in texts.items()
         if (openers[index] in machine or _CLOSES_OUTPUT.search(text[-_EDGE_CHARS:]))
-        and "<user" not in text[:_EDGE_CHARS]
+        and not _carries_words(history[index])
     )
+
+
+def _carries_words(message: Message) -> bool:
+    """Some programs pass on what the person typed inside a result. A tag within quoted output is not that."""
+    edges = "".join(_edges(message))
+    quoted_to = max((match.end() for match in _CLOSES_OUTPUT.finditer(edges)), default=0)
+    return bool(_CLOSES_WORDS.search(edges, quoted_to))
 
 
 def _is_machine(opener: str, recurs: bool) -> bool:
@@ -50,8 +58,15 @@ def _is_machine(opener: str, recurs: bool) -> bool:
 
 
 def _is_action(message: Message) -> bool:
-    edges = (part.text[:_EDGE_CHARS] + part.text[-_EDGE_CHARS:] for part in message.parts)
-    return message.role == "assistant" and any(sign in text for text in edges for sign in _ACTION_SIGNS)
+    return message.role == "assistant" and any(
+        sign in text for text in _edges(message) for sign in _ACTION_SIGNS
+    )
+
+
+def _edges(message: Message) -> Iterator[str]:
+    for part in message.parts:
+        text = part.text
+        yield text if len(text) <= 2 * _EDGE_CHARS else text[:_EDGE_CHARS] + text[-_EDGE_CHARS:]
 
 
 def _opener(text: str) -> str:
