@@ -146,20 +146,23 @@ async def _serving(app: "App") -> AsyncIterator[str]:
 
 
 async def _supervise(argv: list[str], environment: dict[str, str]) -> int:
-    # Descriptors that the shell opened for the command, as with `<(...)`, must reach it. Ours never do.
-    child = subprocess.Popen(argv, env=environment, close_fds=False)
-    at_terminal = any(map(os.isatty, (0, 1, 2)))
+    at_terminal, loop = any(map(os.isatty, (0, 1, 2))), asyncio.get_running_loop()
 
     def pass_on(number: int, _: object) -> None:
         # A terminal signals the command too, and many take a second Ctrl-C as an order to quit.
         if not (at_terminal and signal.Signals(number).name in _FROM_KEYBOARD):
-            child.send_signal(number)
+            # Through the loop, for the signal may come while the command is being started.
+            loop.call_soon_threadsafe(lambda: child.send_signal(number))
 
     numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
     before = {number: signal.signal(number, pass_on) for number in numbers}
-    status = await asyncio.to_thread(child.wait)
-    for number, handler in before.items():
-        signal.signal(number, handler)
+    try:
+        # Descriptors that the shell opened for the command, as with `<(...)`, must reach it. Ours never do.
+        child = subprocess.Popen(argv, env=environment, close_fds=False)
+        status = await asyncio.to_thread(child.wait)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
     return status if status >= 0 else 128 - status
 
 
