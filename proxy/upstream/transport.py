@@ -15,6 +15,8 @@ from proxy.settings.upstreams import UpstreamSettings
 Body = bytes | AsyncIterable[bytes] | None
 E = TypeVar("E", bound=BaseException)
 _SLICE = 1 << 20
+# Self-hosted servers close an idle connection after 5 s, and a request that crosses that close is lost.
+_POOLED_SECONDS = {"http": 2, "https": 30}
 _NEVER_LEFT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
@@ -81,16 +83,16 @@ class Response:
 class Transport:
     def __init__(self, settings: UpstreamSettings) -> None:
         self._settings = settings
-        self._session: aiohttp.ClientSession | None = None
+        self._sessions: dict[str, aiohttp.ClientSession] = {}
 
-    def _connect(self) -> aiohttp.ClientSession:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+    def _connect(self, scheme: str) -> aiohttp.ClientSession:
+        self._sessions[scheme] = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_POOLED_SECONDS[scheme]),
             timeout=aiohttp.ClientTimeout(total=None, connect=self._settings.connect_timeout),
             cookie_jar=aiohttp.DummyCookieJar(),  # a jar would carry one tenant's cookies to another
             max_field_size=1 << 16,
         )
-        return self._session
+        return self._sessions[scheme]
 
     async def open(
         self, method: str, url: URL, headers: Mapping[str, str], body: Body, *, decode: bool = True
@@ -101,7 +103,7 @@ class Transport:
             data, headers = _slices(body), {**headers, "content-length": str(len(body))}
         try:
             async with asyncio.timeout(self._settings.first_byte_timeout):
-                raw = await (self._session or self._connect()).request(
+                raw = await (self._sessions.get(url.scheme) or self._connect(url.scheme)).request(
                     method,
                     url,
                     headers=headers,
@@ -116,8 +118,8 @@ class Transport:
         return Response(raw, self._settings.idle_timeout)
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
 
 def without_frames(error: E) -> E:
