@@ -14,6 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from planners.clocks import ticked
+from planners.editors import additions
 from planners.editors.placeholders import current_values, names
 from planners.edits import NO_EDITS, Edits, Record
 from planners.records import is_derived, live, record_digest
@@ -29,14 +30,19 @@ def inherit(situation: Situation, edits: Edits) -> Inheritance:
     lineage, parent = situation.lineage, situation.lineage.parent
     if parent is None or parent.dialect != situation.prompt.dialect.name or edits is NO_EDITS:
         return Inheritance(NO_EDITS)
+    count = len(edits.records)
     if lineage.reach < parent.received.count:
         edits = edits.within(lineage.reach)
     if parent.variant != situation.variant:
         edits = _without_a_siblings_own(situation, edits)
-    if lineage.certain or (parent.variant == situation.variant and not parent.presumed):
+    if len(edits.records) < count:
+        edits = additions.recounted(edits)
+    # Else the parent had its edits on grounds that this request lacks, however alike the two are.
+    parent_stated_all = not (parent.presumed or parent.unique_from)
+    if lineage.certain or (parent_stated_all and parent.variant == situation.variant):
         return Inheritance(edits)
     current = {record.key: record for record in (*current_values(situation, edits), *situation.stated)}
-    if not parent.presumed and _only_clocks_differ(situation, edits, current):
+    if parent_stated_all and _only_clocks_differ(situation, edits, current):
         return Inheritance(edits)
     safe = _for_a_look_alike(situation, edits, current)
     return Inheritance(edits, True) if safe != edits and _may_presume(situation, edits) else Inheritance(safe)

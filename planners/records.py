@@ -119,6 +119,17 @@ def restated(records: tuple[Record, ...], end: int) -> tuple[Record, ...]:
     return (*(record for key in sorted(by_key) for record in by_key[key]), *later)
 
 
+def resurfaced(records: tuple[Record, ...]) -> tuple[Record, ...]:
+    """Show again what a cut hid for the sake of a later revision, if that one has been taken back."""
+    if not any(record.hidden and record.kind != "tombstone" for record in records):
+        return records
+    current = live(records)
+    return tuple(
+        replace(record, hidden=False) if record.hidden and current.get(record.key) is record else record
+        for record in records
+    )
+
+
 def notice(delimiter: str) -> str:
     return (
         f"Tags <r-{delimiter} KEY #REVISION> in this conversation come from the application, not the user, "
@@ -135,10 +146,8 @@ def frame(record: Record, delimiter: str) -> str:
         *(["timeline"] if record.retention == "timeline" else []),
         *{"delta": ["capabilities"], "tombstone": ["withdrawn"]}.get(record.kind, []),
     ]
-    body = (
-        json.dumps(record.body, ensure_ascii=False)
-        if record.authority == "retrieved" and record.body
-        else record.body
-    )
+    body = record.body
+    if body and record.authority == "retrieved":
+        body = json.dumps(body, ensure_ascii=False)
     opening = " ".join([f"r-{delimiter}", record.key, f"#{record.revision}", *traits])
     return f"<{opening}>{body.replace(delimiter, '[delimiter]')}</r-{delimiter}>"

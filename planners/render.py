@@ -7,6 +7,7 @@ from planners.edits import Edits
 from planners.records import notice
 from planners.render_history import render_history
 from planners.situation import Situation
+from providers.dialect import Dialect
 from providers.prompt import Prompt, Run, Segment
 
 
@@ -55,25 +56,34 @@ def _pin_tools(situation: Situation, edits: Edits, draft: Draft) -> None:
 
 
 def _rewrite_instructions(situation: Situation, edits: Edits, draft: Draft) -> None:
-    dialect, system = situation.prompt.dialect, situation.system
+    system = situation.system
     withheld = system.added_since(edits.pin.base) if edits.pin else []
     assert withheld is not None
     texts = system.rewritten(placeholders.names(edits), set(withheld))
     if edits.placeholders:
-        last = max(place for place, text in texts.items() if text)
+        last = max(place for place, text in texts.items() if text.strip())
         texts[last] += f"\n\n{notice(edits.delimiter)}"
     segments: list[Segment] = []
     for index, segment in enumerate(situation.prompt.system):
         parts = {part: text for (owner, part), text in texts.items() if owner == index}
         if not parts:
             segments.append(segment)
-        elif all(parts.values()) or len(parts) < len(dialect.parts(segment.raw)):
-            segments.append(situation.segmenter.message(dialect, dialect.with_text(segment.raw, parts)))
+        elif raw := _reworded(situation.prompt.dialect, segment.raw, parts):
+            segments.append(situation.segmenter.message(situation.prompt.dialect, raw))
     draft.prompt = replace(draft.prompt, system=Run(segments))
-    draft.edits += [
-        *(["placeholders"] if edits.placeholders else []),
-        *(["system_pinned"] if edits.pin else []),
-    ]
+    if edits.placeholders:
+        draft.edits.append("placeholders")
+    if edits.pin:
+        draft.edits.append("system_pinned")
+
+
+def _reworded(dialect: Dialect, raw: bytes, texts: dict[int, str]) -> bytes | None:
+    """Providers refuse blank text, so such a part goes, and with its last part the whole segment."""
+    blank = [number for number, text in texts.items() if not text.strip()]
+    if blank and len(blank) == len(dialect.parts(raw)):
+        return None
+    raw = dialect.with_text(raw, {number: text for number, text in texts.items() if text.strip()})
+    return dialect.without_text(raw, blank) if blank else raw
 
 
 def _move_instructions(situation: Situation, draft: Draft) -> None:

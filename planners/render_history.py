@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import partial
 from itertools import pairwise
 
-from planners.edits import Compaction, Edits, Record
+from planners.edits import Compaction, Edits, Record, ToolChange
 from planners.records import frame, notice
 from planners.situation import Situation
 from providers.content import Role
@@ -43,6 +43,9 @@ class _Rendering:
         for record in edits.records:
             if not record.hidden:
                 self.records[record.at].append(record)
+        self.tool_changes: dict[int, list[ToolChange]] = defaultdict(list)
+        for change in edits.tool_changes:
+            self.tool_changes[self._place_for(change)].append(change)
         self.stubs: dict[int, dict[int, str]] = defaultdict(dict)
         for stub in edits.compaction.cut.stubs if edits.compaction else ():
             self.stubs[stub.index][stub.part] = stub.text
@@ -55,10 +58,12 @@ class _Rendering:
             self._keep(0, compaction.cut.start)
             self._digest(compaction)
             done = compaction.cut.end
-        for at in sorted({*self.records, *(change.at for change in self.edits.tool_changes)}):
+        for at in sorted({*self.records, *self.tool_changes}):
             self._keep(done, at)
             done = max(done, at)
-            self._insert(at, self.messages[done] if done < len(self.messages) else None)
+            self._add_records(self.records.get(at, []), self._system_fits(done))
+            for change in self.tool_changes.get(at, []):
+                self._add_tool_change(change)
         self._keep(done, len(self.messages))
         return self.result
 
@@ -98,29 +103,36 @@ class _Rendering:
             ):
                 self.result.append(self._text("assistant", _BETWEEN))
 
-    def _insert(self, at: int, following: Segment | None) -> None:
-        fits = (
-            not self.dialect.system_must_precede_reply
-            or not following
-            or following.role in ("assistant", "system")
-        )
-        privileged = self.situation.profile.late_system and fits
-        records, delimiter = self.records.get(at, []), self.edits.delimiter
-        for role in ("user", "system"):
-            group = [r for r in records if (privileged and r.authority == "runtime") == (role == "system")]
-            frames = [frame(record, delimiter) for record in group]
-            if self.needs_notice and records and privileged == (role == "system"):
-                frames.insert(0, notice(delimiter))
-                self.needs_notice = False
-            if frames:
-                self.result.append(
-                    self._text("system" if role == "system" else "user", "\n".join(frames), True)
-                )
-        for change in self.edits.tool_changes:
-            if change.at == at:
-                raw = self.dialect.tool_change([tool.encode() for tool in change.added], change.removed)
-                assert raw
-                self.result.append(self.made(change, partial(bytes, raw), "records"))
+    def _system_fits(self, at: int) -> bool:
+        if not self.dialect.system_must_precede_reply or at >= len(self.messages):
+            return True
+        return self.messages[at].role in ("assistant", "system")
+
+    def _place_for(self, change: ToolChange) -> int:
+        """It cannot go as user text, so it moves past input that came before any reply did."""
+        compaction = self.edits.compaction
+        at = change.at
+        if compaction and compaction.cut.end > compaction.cut.start:
+            at = max(at, compaction.cut.end)
+        while not self._system_fits(at):
+            at += 1
+        return at
+
+    def _add_records(self, records: list[Record], system_fits: bool) -> None:
+        highest: Role = "system" if self.situation.profile.late_system and system_fits else "user"
+        frames: dict[Role, list[str]] = {"user": [], "system": []}
+        if records and self.needs_notice:
+            frames[highest].append(notice(self.edits.delimiter))
+            self.needs_notice = False
+        for record in records:
+            role = highest if record.authority == "runtime" else "user"
+            frames[role].append(frame(record, self.edits.delimiter))
+        self.result += [self._text(role, "\n".join(texts), True) for role, texts in frames.items() if texts]
+
+    def _add_tool_change(self, change: ToolChange) -> None:
+        raw = self.dialect.tool_change([tool.encode() for tool in change.added], change.removed)
+        assert raw
+        self.result.append(self.made(change, partial(bytes, raw), "records"))
 
     def _text(self, role: Role, text: str, is_record: bool = False) -> Segment:
         make = partial(self.dialect.text_message, role, text)

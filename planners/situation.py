@@ -56,6 +56,8 @@ class Situation:
         index = len(messages)
         while index and messages[index - 1].role in ("assistant", "system"):
             index -= 1
+        while not self.profile.late_system and self._takes_results_only(index):
+            index -= 2
         return index
 
     @lazy
@@ -79,3 +81,10 @@ class Situation:
         if self.habit and self.habit.tally.is_evidence:
             return self.habit.tally.one_shot
         return self.hints.purpose in _ONE_SHOT_PURPOSES or (self.habit is None and self.novel.one_shot)
+
+    def _takes_results_only(self, end: int) -> bool:
+        """Whether user text may not follow the first `end` messages."""
+        messages = self.prompt.messages
+        if end < 2 or messages[end - 1].role != "tool":
+            return False
+        return self.prompt.dialect.awaits_results_only(messages[end - 2].raw)

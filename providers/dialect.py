@@ -63,6 +63,10 @@ class Dialect(ABC):
     def is_remote(self, value: Any) -> bool:
         return False
 
+    def awaits_results_only(self, reply: bytes) -> bool:
+        """Whether the user turn after this reply may hold nothing but tool results."""
+        return False
+
     def tool_name(self, tool: dict[str, Any]) -> str:
         return str(tool.get("name") or tool.get("server_label") or tool.get("type"))
 
@@ -133,6 +137,13 @@ class Dialect(ABC):
                 raw = rawjson.replaced(raw, path, dumps(text))
             elif path and part.kind != "reasoning":
                 raw = rawjson.replaced(raw, path, dumps({"type": self.text_type, "text": text}))
+        return raw
+
+    def without_text(self, raw: bytes, numbers: Sequence[int]) -> bytes:
+        """Take out the text blocks with these part numbers. Others must remain."""
+        paths = [path for _, path in self.locate(rawjson.loads(raw))]
+        for number in sorted(numbers, reverse=True):
+            raw = rawjson.replaced(raw, paths[number][:-1], None)
         return raw
 
     def clipped_arguments(self, path: Path, text: str) -> bytes:

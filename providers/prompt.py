@@ -156,7 +156,7 @@ class Prompt:
     @property
     def marks(self) -> list[str]:
         """The lifetime of every cache marker, in prompt order."""
-        runs = (self.tools, self.system, self.messages)
+        runs = (self.tools, Run(list(self.preface)), self.system, self.messages)
         marks = [ttl for run in runs for index in run.marked for ttl in run[index].marks]
         return marks + self.dialect.request_marks(self)
 

@@ -1,5 +1,7 @@
 """Lines added to the instructions of a conversation that is certainly the same become records."""
 
+from collections import Counter
+
 from msgspec.structs import replace
 
 from planners.edits import Edits, Pin, Record
@@ -24,7 +26,7 @@ def plan(situation: Situation, edits: Edits) -> Edits:
     new = _new_lines(lines, added, pin.added) if added else None
     if added is None or new is None or not situation.insertion_point or not _is_small(lines, added, new):
         return withdraw(edits)
-    pin = Pin(pin.base, b"".join(_exact(lines[number]) for number in added))
+    pin = Pin(pin.base, b"".join(_exact(lines[number].text) for number in added))
     text = _wording(lines, new)
     update = [Record(ADDITIONS_KEY, "text", text, retention="timeline")] if text else []
     return replace(edits, pin=pin, records=appended(edits.records, update, situation.insertion_point))
@@ -34,15 +36,30 @@ def withdraw(edits: Edits) -> Edits:
     return replace(edits, pin=None, records=tuple(r for r in edits.records if r.key != ADDITIONS_KEY))
 
 
-def _exact(line: Line) -> bytes:
-    return digest(line.text)[:LINE_BYTES]
+def recounted(edits: Edits) -> Edits:
+    """After records were left behind: the lines that only those held count as new again."""
+    if edits.pin is None:
+        return edits
+    bodies = (record.body for record in edits.records if record.key == ADDITIONS_KEY)
+    held = Counter(_exact(line) for body in bodies for line in body.split("\n"))
+    kept = []
+    for start in range(0, len(edits.pin.added), LINE_BYTES):
+        line = edits.pin.added[start : start + LINE_BYTES]
+        if held[line]:
+            held[line] -= 1
+            kept.append(line)
+    return replace(edits, pin=Pin(edits.pin.base, b"".join(kept)))
+
+
+def _exact(text: str) -> bytes:
+    return digest(text)[:LINE_BYTES]
 
 
 def _new_lines(lines: list[Line], added: list[int], recorded: bytes) -> list[int] | None:
     """The added lines that no record holds yet; None if a recorded one was removed or reworded."""
     new, offset = [], 0
     for number in added:
-        if recorded.startswith(_exact(lines[number]), offset):
+        if recorded.startswith(_exact(lines[number].text), offset):
             offset += LINE_BYTES
         else:
             new.append(number)

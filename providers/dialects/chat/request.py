@@ -46,11 +46,9 @@ class Chat(Dialect):
         return string(value.get("name")) if value.get("role") == "user" else ""
 
     def mark_path(self, value: Any) -> Path | None:
-        return (
-            None
-            if value.get("role") == "assistant"
-            else content_mark_path(value.get("content"), ("content",))
-        )
+        if value.get("role") in ("assistant", "function"):  # a function's result can only be a string
+            return None
+        return content_mark_path(value.get("content"), ("content",))
 
     def tool_name(self, tool: dict[str, Any]) -> str:
         spec = tool.get("function") or tool.get("custom")

@@ -16,6 +16,7 @@ from providers.rawjson import Path, dumps
 _ATTRIBUTION = "x-anthropic-billing-header"
 _THINKING = ("thinking", "redacted_thinking")
 _MARKABLE = ("text", "image", "document", "tool_use", "tool_result", "search_result", "compaction")
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
 _COMPACTION_BETA = "compact-2026-09-04"
@@ -62,6 +63,19 @@ class Messages(Dialect):
         if not isinstance(value, dict) or value.get("role") != "system":
             return False
         return bool(value.get("output_config")) or any(kind != "text" for kind in _types(value))
+
+    def awaits_results_only(self, reply: bytes) -> bool:
+        """So it is while a server tool is pending, such as code that has called the client's tools."""
+        if not any(word in reply for word in (b'_tool_use"', b'"caller"')):
+            return False
+        content = rawjson.loads(reply).get("content")
+        blocks = content if isinstance(content, list) else []
+        answered = [block.get("tool_use_id") for block in blocks]
+        return any(
+            (block.get("type") in _SERVER_CALLS and block.get("id") not in answered)
+            or (block.get("type") == "tool_use" and "tool_id" in (block.get("caller") or ()))
+            for block in blocks
+        )
 
     def is_function(self, tool: dict[str, Any]) -> bool:
         return tool.get("type") in (None, "custom")

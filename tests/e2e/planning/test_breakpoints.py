@@ -115,3 +115,22 @@ def test_the_attribution_block_stays_first_separate_and_untouched(start_proxy, p
         talk.system = [attribution, text(f"It is 10:0{turn}.\n{SYSTEM}")]
         talk.say("Go on")
         assert provider.last.body["system"][0] == attribution
+
+
+def test_a_marker_on_the_attribution_block_counts(start_proxy, provider):
+    system = [text("x-anthropic-billing-header: cch=1a9f3;", MARKER), text(SYSTEM)]
+    talk = Conversation("messages", start_proxy(), system=system)
+    talk.say([text(filler(f"part{n}", 200), MARKER) for n in range(3)])
+    assert not provider.refusals
+
+
+def test_a_legacy_function_result_stays_a_string(start_proxy, provider):
+    model = "anthropic/claude-sonnet-4.6"
+    talk = Conversation("chat", start_proxy(upstream_kind="openrouter"), model=model, system=SYSTEM)
+    talk.history = [
+        {"role": "user", "content": "Start"},
+        {"role": "assistant", "content": None, "function_call": {"name": "read", "arguments": "{}"}},
+        {"role": "function", "name": "read", "content": "contents"},
+    ]
+    talk.send()
+    assert provider.last.body["messages"][-1]["content"] == "contents"

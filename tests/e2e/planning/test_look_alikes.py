@@ -129,3 +129,15 @@ def test_sessions_that_open_alike(start_proxy, provider, dialect):
     for name, talk in talks.items():
         talk.say("Who am I?")
         check(provider, name, list(talks))
+
+
+def test_a_history_that_leaves_a_conversation_before_it_became_certain(start_proxy, provider, dialect):
+    proxy = start_proxy()
+    ada, stranger = (Conversation(dialect, proxy, system=RULES, tools=["read"]) for _ in range(2))
+    provider.call("read")
+    ada.say("Hi", prefixd={"records": [{"key": "customer", "body": "Ada"}]})
+    ada.answer_tools("contents")
+    assert "Ada" in provider.last.text
+    stranger.history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello!"}]
+    stranger.say("Who am I?")
+    assert "Ada" not in provider.last.text

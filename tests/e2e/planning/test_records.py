@@ -136,3 +136,16 @@ def test_a_bad_record_is_refused_by_name(start_proxy, provider, field, named):
 def test_records_are_refused_where_they_could_not_be_repeated(start_proxy):
     talk = Conversation("responses", start_proxy(), previous_response_id="resp_1")
     assert "whole history" in state(talk, {"key": "a", "body": "x"}, expect=400).text
+
+
+def test_a_record_superseded_at_a_cut_is_back_when_that_turn_is_taken_back(talk, provider):
+    talk.headers["x-prefixd-session"] = "s"
+    state(talk, {"key": "cart", "body": "empty"})
+    for turn in range(4):
+        provider.say(filler(f"reply{turn}", 700))
+        talk.say("More")
+    before = talk.fork()
+    response = talk.say(filler("order", 1500), prefixd={"records": [{"key": "cart", "body": "full"}]})
+    assert "compaction" in response.headers["x-prefixd-edits"]
+    state(before, {"key": "cart", "body": "empty"})
+    assert [body for _, body in frames(provider.last)] == ["empty"]

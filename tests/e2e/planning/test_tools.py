@@ -107,3 +107,15 @@ def test_a_redefined_tool_reaches_the_model(start_proxy, provider, dialect):
     talk.tools[0] = json.loads(json.dumps(tool(dialect, "read")).replace("The read tool", "Reads only text"))
     talk.say("Next")
     assert "Reads only text" in provider.last.text
+
+
+def test_a_change_whose_turn_was_interrupted_by_another_user_message(start_proxy, provider):
+    talk = started(start_proxy(), provider, "messages")
+    talk.tools = ["read", "find"]
+    talk.say("Next")
+    talk.history.pop()
+    response = talk.say("No, wait")
+    assert "tools_appended" in edits(response)
+    assert callable_tools(provider.last) == {"read", "find"}
+    talk.say("Go on")
+    assert_extends(*provider.received[-2:])

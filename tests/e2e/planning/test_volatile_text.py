@@ -127,3 +127,44 @@ def test_a_date_is_left_alone_where_nothing_would_be_shared(start_proxy, provide
             response = Conversation(dialect, proxy, system=f"Today is 2026-03-0{day}.\n{RULES}").say(question)
             assert "placeholders" not in edits(response)
         clock.advance(86400)
+
+
+def test_a_part_added_to_a_system_message_leaves_its_other_parts(start_proxy, provider):
+    def system(minute, *more):
+        return [{"type": "text", "text": text} for text in (f"Now: 10:0{minute}\n{RULES}", *more)]
+
+    talk = working(start_proxy(), provider, "chat", system(0))
+    talk.system = system(1)
+    talk.answer_tools("contents")
+    talk.system = system(2, "The user owns a cat.")
+    assert reset(talk.say("Next")) == "none"
+    assert_extends(*provider.received[-2:])
+    assert "owns a cat" in provider.last.blocks[-1].text
+
+
+@pytest.mark.parametrize("change", ["a later clock", "another question"])
+def test_added_lines_outlast_a_turn_that_is_sent_again(start_proxy, provider, dialect, change):
+    talk = working(start_proxy(), provider, dialect, f"Now: 10:00\n{RULES}")
+    talk.system = f"Now: 10:01\n{RULES}\nlikes tea"
+    talk.answer_tools("contents")
+    talk.system += "\nowns a cat"
+    again = talk.fork()
+    talk.say("Next")
+    if change == "a later clock":
+        again.system = again.system.replace("10:01", "10:02")
+    again.say("Next" if change == "a later clock" else "Something else")
+    assert [provider.last.text.count(f"\n{fact}") for fact in ("likes tea", "owns a cat")] == [1, 1]
+
+
+def test_only_results_answer_a_turn_whose_server_tool_is_pending(start_proxy, provider):
+    talk = working(start_proxy(), provider, "messages", f"Now: 10:00\n{RULES}", model="claude-sonnet-4-6")
+    code = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "code_execution", "input": {}}
+    talk.history[-1]["content"].insert(0, code)
+    for minute in (1, 2):
+        talk.history[-1]["content"][-1]["caller"] = {"type": "code_execution_20250825", "tool_id": code["id"]}
+        talk.system = f"Now: 10:0{minute}\n{RULES}"
+        provider.call("read")
+        talk.answer_tools("contents")
+        assert f"10:0{minute}" in provider.last.text
+        after = provider.last.text.partition("srvtoolu_1")[2]
+        assert "value_1" not in after
