@@ -30,6 +30,10 @@ def main() -> int:
     findings = asyncio.run(run(options, folder))
     for title, counts in (("Provider", findings.faults), ("Clients", findings.outcomes)):
         print(f"{title}: " + ", ".join(f"{name} {count:,}" for name, count in counts.most_common()))
+    print(
+        "CPU a request: "
+        + ", ".join(f"{name} {seconds * 1000:.2f} ms" for name, seconds in findings.cpu.items())
+    )
     checks = judge(findings)
     for check in checks:
         print(f"{'FAIL' if check.problems else 'ok':4}  {check.name}: {check.evidence}")

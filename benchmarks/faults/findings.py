@@ -33,9 +33,6 @@ class Findings:
         default_factory=lambda: defaultdict(set)
     )
     unarchived: list[str] = field(default_factory=list)
-    holdings: list[tuple[Holdings, Holdings]] = field(
-        default_factory=list
-    )  # each replica's, idle and at the end
-    memory: list[tuple[float, int]] = field(
-        default_factory=list
-    )  # progress, and the survivor's resident bytes
+    holdings: list[tuple[Holdings, Holdings]] = field(default_factory=list)  # idle, and at the end
+    memory: list[tuple[float, int]] = field(default_factory=list)  # progress, and resident bytes
+    cpu: dict[str, float] = field(default_factory=dict)  # seconds a request, after the last upset

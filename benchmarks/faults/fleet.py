@@ -70,6 +70,10 @@ class Fleet(ExitStack):
             worker["buffered_bytes"],
         )
 
+    def cpu_seconds(self) -> dict[str, float]:
+        replicas = sum(_cpu_seconds(replica.process.pid) for replica in self.replicas)
+        return {"prefixd": replicas, "Redis": _cpu_seconds(self.redis.process.pid)}
+
     def note_redis_sockets(self) -> set[str]:
         """Once Redis has been killed, the kernel forgets whom a pooled socket led to."""
         self._redis_sockets |= _sockets_to(self.redis.port)
@@ -92,6 +96,11 @@ class Fleet(ExitStack):
 
 def resident_bytes(replica: ProxyProcess) -> int:
     return int(Path(f"/proc/{replica.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def _sockets(pid: int) -> set[str]:

@@ -32,7 +32,6 @@ class FaultyProvider:
         self._findings, self._random = findings, random.Random(seed)
         app = web.Application(client_max_size=1 << 26)
         app.add_routes([web.post(path, self._serve) for path in ROUTES.values()])
-        # It closes idle connections soon, so that a pool is not taken for a leak.
         self._runner = web.AppRunner(app, handler_cancellation=True, keepalive_timeout=5, shutdown_timeout=1)
 
     async def start(self) -> str:

@@ -24,7 +24,7 @@ class Options:
     seed: int = 1
     minutes: float = 20
     upset_seconds: float = 4
-    settle_seconds: float = 75  # to let go of everything; an unused pooled connection can last 60
+    settle_seconds: float = 30  # for the replicas to let go of everything
     command: Sequence[str] = (str(PREFIXD),)
 
 
@@ -56,11 +56,25 @@ async def _drive(options: Options, fleet: Fleet, provider: FaultyProvider, findi
 
 async def _upset(fleet: Fleet, provider: FaultyProvider, findings: Findings, seconds: float) -> None:
     for progress, upset in UPSETS.items():
-        while findings.turns < progress * findings.wanted_turns:
-            await asyncio.sleep(0.02)
+        await _until(progress, findings)
         if findings.turns < findings.wanted_turns:
             await upset(fleet, provider, seconds)
             findings.upsets.append(upset.__name__)
+    await _measure_cpu(fleet, findings)
+
+
+async def _measure_cpu(fleet: Fleet, findings: Findings) -> None:
+    before, requests = fleet.cpu_seconds(), findings.outcomes.total()
+    await _until(1, findings)
+    if requests := findings.outcomes.total() - requests:
+        findings.cpu = {
+            name: (after - before[name]) / requests for name, after in fleet.cpu_seconds().items()
+        }
+
+
+async def _until(progress: float, findings: Findings) -> None:
+    while findings.turns < progress * findings.wanted_turns:
+        await asyncio.sleep(0.02)
 
 
 async def _sample_memory(fleet: Fleet, findings: Findings) -> None:

@@ -11,7 +11,7 @@ from benchmarks.faults.findings import Findings
 from benchmarks.faults.run import Options, run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the fault run reads /proc")
-SMALL = Options(turns=1000, conversations=30, minutes=5, upset_seconds=0.3)
+SMALL = Options(turns=1500, conversations=30, minutes=5, upset_seconds=0.3)
 
 
 def failed(findings):

@@ -81,4 +81,5 @@ def test_a_port_that_is_taken_stops_start_up(bench, workers):
     taken = bench.upstream()
     flags = ["--port", str(taken.server_port), "--upstream", taken.url, "--store", bench.store]
     result = subprocess.run([PREFIXD, "serve", *flags, "--workers", workers], capture_output=True, timeout=60)
-    assert (result.returncode != 0, b"already in use" in result.stderr) == (True, True)
+    assert result.returncode != 0
+    assert "already in use" in result.stderr.decode()
