@@ -53,18 +53,20 @@ def direct_usage(
     fixed = _opening(prompt, situation.profile)
     held = [end.messages for end in _held_ends(situation, seen, lifetime) if end.fixed == fixed]
     hit, covered = _cached(prompt, profile, common, held)
-    if (
-        not profile.instructions_cached
-        and prompt.system
-        and prompt.dialect.instructions_as_message(prompt.system[0].raw)
-    ):
-        hit, covered = (max(0, tokens - prompt.system[0].tokens) for tokens in (hit, covered))
+    uncached = _uncached_instructions(prompt, profile)
+    hit, covered = max(0, hit - uncached), max(0, covered - uncached)
     read = int(hit * scale * luck) // profile.block_tokens * profile.block_tokens
     read = read if read >= profile.min_tokens else 0
     written = max(0, int(covered * scale) - read) if covered * scale >= profile.min_tokens else 0
     long = written if profile.long_lifetime and profile.long_lifetime.seconds == lifetime else 0
     plain = max(0, round(prompt.tokens * scale) - read - written)
     return Usage(plain, read, written, long, usage.output, usage.reasoning, "estimated")
+
+
+def _uncached_instructions(prompt: Prompt, profile: Profile) -> int:
+    if profile.instructions_cached or not prompt.system:
+        return 0
+    return prompt.system[0].tokens if prompt.dialect.instructions_as_message(prompt.system[0].raw) else 0
 
 
 def _cached(prompt: Prompt, profile: Profile, common: int, held: list[int]) -> tuple[int, int]:
@@ -75,9 +77,9 @@ def _cached(prompt: Prompt, profile: Profile, common: int, held: list[int]) -> t
     fixed_marks = [tools.tokens_before(index + 1) for index in tools.marked]
     fixed_marks += [tools.tokens + system.tokens_before(index + 1) for index in system.marked]
     marks = _marked_ends(prompt, profile)
-    covered = (
-        prompt.fixed_tokens + messages.tokens_before(marks[-1]) if marks else max(fixed_marks, default=0)
-    )
+    covered = max(fixed_marks, default=0)
+    if marks:
+        covered = prompt.fixed_tokens + messages.tokens_before(marks[-1])
     if found := [end for end in held if _is_found(prompt, profile, marks, end)]:
         return prompt.fixed_tokens + messages.tokens_before(max(found)), covered
     return max((mark for mark in fixed_marks if mark <= common), default=0), covered

@@ -24,7 +24,6 @@ def _reading(text: str) -> tuple[str, int] | None:
         return "", int(unix[1])
     if match := _TIME_OF_DAY.search(text):
         hours = int(match[1]) % 12 + 12 * (match[4] in "Pp") if match[4] else int(match[1])
-        return f"{text[: match.start()]}|{text[match.end() :]}", hours * 3600 + int(match[2]) * 60 + int(
-            match[3] or 0
-        )
+        seconds = hours * 3600 + int(match[2]) * 60 + int(match[3] or 0)
+        return f"{text[: match.start()]}|{text[match.end() :]}", seconds
     return None

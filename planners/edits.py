@@ -65,7 +65,7 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if compaction and compaction.archived > reach:
             stubs = tuple(stub for stub in compaction.cut.stubs if stub.index < reach)
             shorter = replace(compaction, cut=replace(compaction.cut, stubs=stubs), archived=reach)
-            compaction = shorter if compaction.cut.end <= reach else None
+            compaction = shorter if reach and compaction.cut.end <= reach else None
         return replace(
             self,
             compaction=compaction,

@@ -6,6 +6,7 @@ _LEAST_EVIDENCE = 5
 _MEMORY = 64  # older conversations count for half each time this many have opened
 # Writing a tail costs 0.25 of its price and saves 0.9 if it is read, so it pays from about one in four.
 _WORTH_WRITING = 0.25
+RARE_AFTER = 3
 
 
 class Tally(Struct, frozen=True, array_like=True):
@@ -37,6 +38,11 @@ class Habit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tally: Tally = Tally()
     chained: bool = False  # some callers leave their history with the provider
     used: dict[bytes, float] = {}  # when each fixed prefix, as received or as sent, last reached a model
+    lone_calls: int = 0  # in a row, up to `RARE_AFTER`: those that came when the cache had forgotten the last
+
+    @property
+    def is_rare(self) -> bool:
+        return self.lone_calls >= RARE_AFTER
 
 
 HABIT_VERSION = 1

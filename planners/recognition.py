@@ -2,6 +2,7 @@
 
 Each request is stored twice: at its own length, where the next turn will look for it, and as a
 *continuation* at the start of its newest exchange, where a client that rewrites its tail still finds it.
+One that rewrote older messages is also stored where it was recognised, for the next will get no further.
 Requests that share a history but differ in anything else sit side by side, under their variants.
 """
 
@@ -38,7 +39,8 @@ class Lineage(Struct, frozen=True, kw_only=True):
     rewound: bool = False  # and the conversation had moved on from it
     branched: bool = False  # it needs a new id, because a look-alike has the one that it would get
     contradicted: bool = False  # the reply in the history is not the one that we relayed
-    origin: str = ""  # the parent's field, if it lies at the start of the newest exchange
+    origin: str = ""  # the field of the request that it continues
+    origin_at: int = 0  # and that request's length
     branches: int = 1
     generation: bytes = b""
 
@@ -104,7 +106,8 @@ def _by_session(asker: Asker, last: Turn) -> Lineage | None:
         return Lineage(parent=last, previous=last, reach=reach, certain=True, generation=last.generation)
     if asker.opening and not asker.hints.declared:
         return None
-    return Lineage(previous=last, certain=True, generation=_generation(asker, last))
+    parent = None if asker.opening else last
+    return Lineage(parent=parent, previous=last, certain=True, generation=_generation(asker, last))
 
 
 def _generation(asker: Asker, last: Turn | None) -> bytes:
@@ -123,9 +126,7 @@ class _Place:
     def lineage(self) -> Lineage | None:
         ended = [field for field in self.turns if not field.endswith(CONTINUED)]
         fields = ended or list(self.turns)
-        field = (
-            fields[0] if len(fields) == 1 else max(fields, key=lambda field: self._rank(self.turns[field]))
-        )
+        field = fields[0] if len(fields) == 1 else max(fields, key=self._rank)
         origin = field.removesuffix(CONTINUED)
         end, onward = self.turns.get(origin), self.turns.get(origin + CONTINUED)
         if end and onward and onward.conversation != end.conversation:
@@ -166,12 +167,16 @@ class _Place:
         contradicted = bool(end and not certain and end.reply_text and end.reply_text != self._reply_text)
         if end and contradicted and end.template != asker.template:
             return None
-        look_alike = bool(onward and not certain and self._is_look_alike(end, onward, reach))
-        parent = onward if onward and not (look_alike and end) else end
+        # An id from the reply to `end` says nothing of a continuation that is not seen to hold it.
+        same_name = asker.hints.named and onward and onward.identity == asker.hints.identity
+        ours = same_name or 0 < unique_from <= reach
+        look_alike = bool(onward and not ours and self._is_look_alike(end, onward, reach, certain))
+        previous = end if look_alike or not onward else onward
+        parent = end if unique_from and not ours else previous or onward
         assert parent
         return Lineage(
             parent=parent,
-            previous=None if look_alike and not end else parent,
+            previous=previous,
             reach=reach if parent is onward else self.position,
             unique_from=unique_from,
             certain=certain,
@@ -180,7 +185,8 @@ class _Place:
             rewound=self.position == asker.length,
             branched=look_alike,
             contradicted=contradicted,
-            origin=origin if self.position == asker.prompt.messages.newest_exchange else "",
+            origin=origin,
+            origin_at=self.position,
             branches=onward.branches + 1 if onward else 1,
             generation=parent.generation,
         )
@@ -197,9 +203,11 @@ class _Place:
             return False
         return all(turn.asked == 1 and turn.reply_text not in (b"", self._reply_text) for turn in others)
 
-    def _is_look_alike(self, end: Turn | None, onward: Turn, reach: int) -> bool:
+    def _is_look_alike(self, end: Turn | None, onward: Turn, reach: int, certain: bool) -> bool:
         """Whether `onward` is someone else's, rather than a turn that this client has rewritten."""
         asker = self.asker
+        if end and certain:
+            return end.asked > onward.branches and self.position == asker.prompt.messages.newest_exchange
         if end:
             return end.asked > onward.branches or onward.template != asker.template == end.template
         # Worked examples, then a question: such requests differ in their last message only.
@@ -218,8 +226,8 @@ class _Place:
         lengths = (self._reply_ids.get(token, 0) for token in turn.reply_ids)
         return next(filter(None, lengths), 0)
 
-    def _rank(self, turn: Turn) -> tuple[bool, bool, bool, bool, float]:
-        asker = self.asker
+    def _rank(self, field: str) -> tuple[bool, bool, bool, bool, float]:
+        asker, turn = self.asker, self.turns[field]
         said = bool(turn.reply_text) and turn.reply_text == self._reply_text
         return (
             bool(self._echoed(turn)),

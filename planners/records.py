@@ -86,9 +86,12 @@ def live(records: Iterable[Record]) -> dict[str, Record]:
 
 def is_derived(record: Record) -> bool:
     """Whether it carries a piece of the instructions."""
-    return record.key == ADDITIONS_KEY or (
-        record.key.startswith(VALUE_PREFIX) and bool(_RESERVED.fullmatch(record.key))
-    )
+    return record.key.startswith((VALUE_PREFIX, ADDITIONS_KEY)) and not is_stated(record)
+
+
+def is_stated(record: Record) -> bool:
+    """Whether the caller put it in the `prefixd` field."""
+    return not _RESERVED.fullmatch(record.key)
 
 
 def appended(records: tuple[Record, ...], updates: Sequence[Record], at: int) -> tuple[Record, ...]:

@@ -23,10 +23,8 @@ def merged(situation: Situation, segments: list[Segment]) -> list[Segment]:
     dialect, result = situation.prompt.dialect, segments[:1]
     for before, segment in pairwise(segments):
         last = result[-1]
-        joinable = (
-            last.role in ("user", "tool") and segment.role == "user" and not (last.lasting or segment.lasting)
-        )
-        if joinable and (before.ours or segment.ours):
+        in_one_turn = last.role in ("user", "tool") and segment.role == "user"
+        if in_one_turn and (before.ours or segment.ours) and not (last.lasting or segment.lasting):
             join = partial(dialect.joined, last.raw, segment.raw)
             result[-1] = situation.segmenter.made(dialect, ("joined", last.key, segment.key), join)
         else:
@@ -77,9 +75,8 @@ class _Rendering:
             if index < self.stripped and segment.role == "assistant":
                 if segment.reasoning and self.dialect.reasoning_stands_alone:
                     continue
-                segment = self.made(
-                    ("stripped", segment.key), partial(self.dialect.without_reasoning, segment.raw)
-                )
+                strip = partial(self.dialect.without_reasoning, segment.raw)
+                segment = self.made(("stripped", segment.key), strip)
             self.result.append(segment)
         self.result += self.messages[edited_to:end]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from planners.edits import Record
 from planners.habits import Habit, Tally
@@ -66,6 +67,14 @@ class Situation:
         if previous and self.lineage.repeat:
             return previous.restless
         return frozenset(self.system.changed_since(previous.values) if previous else ())
+
+    @lazy
+    def rewrote_history(self) -> bool:
+        """Whether the client has changed more than the tail of the request before."""
+        previous, reach = self.lineage.previous, self.lineage.reach
+        if previous is None or reach >= previous.received.count:
+            return False
+        return not reach or reach < next(islice(self.prompt.messages.exchanges(), 1, None), 0)
 
     @lazy
     def has_reasoning(self) -> bool:

@@ -82,6 +82,8 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     unanswered_reset: str = ""  # its reset reason, until it is answered, for a retry to repeat
     direct_ends: tuple[DirectEnd, ...] = ()  # where the provider would hold entries without us
     rewrites: bool = False  # the client has rewritten its tail
+    lost: bool = False  # it could read little of the request before
+    unwritten: bool = False  # we kept its tail out of the cache
     pauses: Pauses = Pauses()
 
     # Sizes.
@@ -91,13 +93,17 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     spent: int = 0
     vetoed_at: int = 0  # the size at which a compaction was last found not worth making
 
+    def has_expired(self, now: float) -> bool:
+        return self.warm_until is not None and now > self.warm_until
+
 
 TURN_VERSION = 1
 
 
-def outline(prompt: Prompt) -> Outline:
+def outline(prompt: Prompt, depth: int = 0) -> Outline:
+    """It names the messages of the newest exchange one by one, and at least the last `depth`."""
     messages = prompt.messages
-    settled = messages.newest_exchange
+    settled = min(messages.newest_exchange, max(0, len(messages) - depth))
     return Outline(
         *fixed_traces(prompt),
         settled,

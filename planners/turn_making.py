@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from planners import baseline, pauses
+from planners import baseline, pauses, payoff
 from planners.editors.tools import toolset
 from planners.edits import Edits
 from planners.epoch import epoch
@@ -17,6 +17,8 @@ from providers.hashing import digest
 from providers.profile import Profile
 from providers.prompt import Prompt
 
+_REWRITTEN_DEPTH = 128  # messages among which we can tell where a client has rewritten its history
+
 
 class Comparison(Struct, frozen=True):
     turn: Turn
@@ -26,20 +28,25 @@ class Comparison(Struct, frozen=True):
 
 def bearings_for(situation: Situation, edits: Edits, sent: Prompt, scale: float) -> Bearings:
     previous = situation.lineage.previous
+    shared = previous.sent.shared_messages(sent.messages) if previous else 0
+    long_ttl = situation.policy.long_ttl and _pauses(situation).long
+    loss = payoff.loss_of(situation, sent, long_ttl)
     return Bearings(
         edits=edits,
         epoch=epoch(situation, sent, edits),
         scale=scale,
-        shared=previous.sent.shared_messages(sent.messages) if previous else 0,
+        shared=shared,
         rewrites=_rewrites(situation),
-        long_ttl=situation.policy.long_ttl and _pauses(situation).long,
+        long_ttl=long_ttl,
+        loss=loss,
+        horizon=payoff.horizon(situation, sent, loss, shared),
     )
 
 
 def is_cold(situation: Situation, sent: Prompt) -> bool:
     """Whether the provider will have to read the whole history again, whatever we do."""
     before = situation.lineage.previous or situation.lineage.parent
-    if before is None or _expired(before, situation.now):
+    if before is None or before.has_expired(situation.now):
         return True
     same_cache = (before.upstream, before.model) == (situation.upstream, situation.model)
     return not same_cache or (before.sent.tools, before.sent.system) != fixed_traces(sent)
@@ -52,7 +59,7 @@ def compare(situation: Situation, bearings: Bearings, draft: Draft) -> Compariso
     lifetime = lifetime_seconds(profile, prompt)
     lapsed = bool(previous and lifetime and now > previous.time + lifetime)
     received = observe(previous, turn, "received", prompt, lapsed)
-    sent = observe(previous, turn, "sent", draft.prompt, bool(previous and _expired(previous, now)))
+    sent = observe(previous, turn, "sent", draft.prompt, bool(previous and previous.has_expired(now)))
     if previous and previous.unanswered_reset and sent.reset == "none":
         sent = Observation(previous.unanswered_reset)
     ends = baseline.written_ends(situation, received, lifetime)
@@ -74,6 +81,7 @@ def _turn(situation: Situation, bearings: Bearings, draft: Draft) -> Turn:
     previous, compaction = lineage.previous, bearings.edits.compaction
     received = outline(prompt)
     unchanged = sent.messages is prompt.messages and sent.fixed_digest == prompt.fixed_digest
+    depth = _REWRITTEN_DEPTH if situation.rewrote_history else 0
     lifetime = lifetime_seconds(situation.profile, sent)
     return Turn(
         version=TURN_VERSION,
@@ -97,7 +105,7 @@ def _turn(situation: Situation, bearings: Bearings, draft: Draft) -> Turn:
         upstream=situation.upstream,
         model=situation.model,
         received=received,
-        sent=received if unchanged else outline(sent),
+        sent=received if unchanged and not depth else outline(sent, depth),
         compaction=compaction.id if compaction else "",
         key=_key(sent, *draft.headers.values()),
         client_key=_key(prompt),
@@ -105,6 +113,8 @@ def _turn(situation: Situation, bearings: Bearings, draft: Draft) -> Turn:
         caching=situation.hints.caching,
         warm_until=situation.now + lifetime if lifetime else None,
         rewrites=bearings.rewrites,
+        lost=bool(bearings.loss),
+        unwritten=_is_unwritten(situation, bearings),
         pauses=_pauses(situation),
         tokens=round(sent.tokens * bearings.scale),
         scale=previous.scale if previous and previous.model == situation.model else 1.0,
@@ -117,8 +127,10 @@ def _key(prompt: Prompt, *headers: str) -> bytes:
     return b"" if field == b"null" and not headers else digest(field, *headers)[:SHORT]
 
 
-def _expired(turn: Turn, now: float) -> bool:
-    return turn.warm_until is not None and now > turn.warm_until
+def _is_unwritten(situation: Situation, bearings: Bearings) -> bool:
+    prompt, cache = situation.prompt, situation.profile.cache
+    held_back = (cache != "automatic" and situation.one_shot) or (cache == "markers" and bearings.horizon)
+    return bool(held_back) and not (prompt.messages.marked or prompt.dialect.request_marks(prompt))
 
 
 def _pauses(situation: Situation) -> Pauses:

@@ -7,9 +7,11 @@ from planners.situation import Situation
 
 
 def plan(situation: Situation, edits: Edits) -> Edits:
-    prompt, profile, lineage = situation.prompt, situation.profile, situation.lineage
-    if edits.instructions_moved or not prompt.system or lineage.previous or not situation.hints.caching:
+    prompt, profile, previous = situation.prompt, situation.profile, situation.lineage.previous
+    if edits.instructions_moved or not prompt.system or not situation.hints.caching:
         return edits
+    if previous and previous.model == situation.model and not situation.rewrote_history:
+        return edits  # it would cost the history that is cached
     # `instructions` takes no breakpoint, which one-shot calls need to share it.
     needed = not profile.instructions_cached or (profile.cache == "breakpoints" and situation.one_shot)
     if not needed or prompt.dialect.instructions_as_message(prompt.system[0].raw) is None:

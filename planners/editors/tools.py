@@ -13,28 +13,12 @@ from providers.prompt import Prompt, Segment
 
 
 def plan(situation: Situation, edits: Edits) -> Edits:
-    tools, previous = situation.prompt.tools, situation.lineage.previous
     if not is_plain(situation.prompt):
         return withdraw(edits)
-    if edits.tools:
-        kept = _reconciled(situation, edits)
-    elif previous and short_trace(segments(situation, situation.earlier_tools)) == previous.sent.tools != b"":
-        kept = _reconciled(situation, replace(edits, tools=situation.earlier_tools))
-    else:
-        kept = None
-    if kept:
+    pinned = edits.tools or _sent_before(situation)
+    if pinned and (kept := _reconciled(situation, replace(edits, tools=pinned))):
         return kept
-    edits, first, received = withdraw(edits), situation.first_tools, short_trace(tools.segments)
-    # A conversation that began in its own order stays in it.
-    settled = previous.sent.tools == received if previous else situation.has_reasoning
-    if (
-        not first
-        or settled
-        or not situation.hints.caching
-        or short_trace(segments(situation, first)) == received
-    ):
-        return edits
-    return replace(edits, tools=first)
+    return _in_first_order(situation, withdraw(edits))
 
 
 def withdraw(edits: Edits) -> Edits:
@@ -71,6 +55,22 @@ def offered(situation: Situation, edits: Edits) -> dict[str, Segment]:
         tools = {name: tool for name, tool in tools.items() if name not in change.removed}
         tools |= {tool.name: tool for tool in segments(situation, change.added)}
     return tools
+
+
+def _sent_before(situation: Situation) -> tuple[str, ...]:
+    """The other tools of the request before, if they went out just as they are stored."""
+    previous, earlier = situation.lineage.previous, situation.earlier_tools
+    return earlier if previous and short_trace(segments(situation, earlier)) == previous.sent.tools else ()
+
+
+def _in_first_order(situation: Situation, edits: Edits) -> Edits:
+    first, previous = situation.first_tools, situation.lineage.previous
+    received = short_trace(situation.prompt.tools.segments)
+    # A conversation that began in its own order stays in it.
+    settled = previous.sent.tools == received if previous else situation.has_reasoning
+    if not first or settled or not situation.hints.caching:
+        return edits
+    return edits if short_trace(segments(situation, first)) == received else replace(edits, tools=first)
 
 
 def _reconciled(situation: Situation, edits: Edits) -> Edits | None:

@@ -74,6 +74,9 @@ def answered(plan: FullPlan, reply: Reply, usage: Usage, asked: int) -> Turn:
 
 def _was_cacheable(plan: FullPlan) -> bool:
     """Without a marker, a provider that needs one was never asked to cache."""
+    previous = plan.situation.lineage.previous
+    if previous and previous.unwritten:
+        return False
     return plan.situation.profile.cache != "markers" or bool(
         plan.sent.messages.marked or plan.sent.dialect.request_marks(plan.sent)
     )

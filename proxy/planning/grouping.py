@@ -56,12 +56,12 @@ class Grouping:
 
     def _cold_prefix(self, plan: FullPlan) -> str:
         situation, sent = plan.situation, plan.sent
-        if (
-            not self._wait
-            or plan.report.reset in ("none", "cache_disabled")
-            or situation.hints.mode == "observe"
-        ):
+        if not self._wait or situation.hints.mode == "observe":
             return ""
+        if plan.report.reset in ("none", "cache_disabled"):
+            return ""
+        if situation.profile.cache == "markers" and not sent.marks:
+            return ""  # nothing will be written
         if not (situation.profile.reports_cache or situation.profile.lifetime):
             return ""  # no cache that we know of
         if sent.fixed_tokens * plan.scale >= self._min_tokens and not fixed_is_warm(situation, sent, "sent"):

@@ -70,21 +70,15 @@ class KeepWarm:
         self._paused.discard(name)
         lifetime = lifetime_seconds(profile, sent)
         may_resume = hints.scope == "root" and hints.purpose == "general" and not situation.one_shot
-        if (
-            not (lifetime and may_resume and hints.caching)
-            or hints.mode == "observe"
-            or turn.tokens < profile.min_tokens
-        ):
+        is_cached = hints.caching and not turn.unwritten and turn.tokens >= profile.min_tokens
+        if not (lifetime and may_resume and is_cached) or hints.mode == "observe":
             return
-        prompt = (
-            sent.dialect.prewarm(sent) if profile.prewarm else sent.dialect.side_call(sent, _LEAST_OUTPUT)
-        )
+        dialect = sent.dialect
+        prompt = dialect.prewarm(sent) if profile.prewarm else dialect.side_call(sent, _LEAST_OUTPUT)
         calls = min(self._settings.keep_warm_calls, calls_worth_making(profile, turn.tokens))
         if prompt and calls:
-            call, key = (
-                side_call(plan, prompt, JOB, "general"),
-                keys.turns(name[0], situation.prompt.messages.digest()),
-            )
+            call = side_call(plan, prompt, JOB, "general")
+            key = keys.turns(situation.tenant, situation.prompt.messages.digest())
             paused = _Paused(call, key, turn, lifetime, turn.time, calls, self._settings.keep_warm_dollars)
             self._paused.put(name, paused, len(call.body))
 

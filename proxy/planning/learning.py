@@ -9,10 +9,11 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from planners.habits import HABIT_VERSION, Habit, Tally, with_use
+from planners.habits import HABIT_VERSION, RARE_AFTER, Habit, Tally, with_use
 from planners.lessons import LESSON_VERSION, NO_LESSON, Lesson
 from planners.situation import Situation
-from planners.warmth import prefix_name
+from planners.turn import Turn
+from planners.warmth import in_recent_use, prefix_name
 from providers.prompt import Prompt
 from proxy.planning import keys
 from proxy.planning.mirror import Fields, Mirror, unpacker
@@ -43,27 +44,15 @@ class Learning:
         self._rates: Counter[tuple[str, bytes]] = Counter()
         self._rates_before: Counter[tuple[str, bytes]] = Counter()
 
-    def from_answer(self, situation: Situation, sent: Prompt) -> None:
+    def from_answer(self, situation: Situation, sent: Prompt, turn: Turn) -> None:
         previous, system = situation.lineage.previous, situation.system
         stored = self._newest_habit(situation)
         habit = stored or Habit(version=HABIT_VERSION, values=system.value_ids)
         opened = previous is None
-        continued = bool(previous and previous.calls == 1 and not situation.lineage.repeat)
+        continued = _reads_an_opening(situation) and not turn.lost
         if opened or continued:
             habit = replace(habit, tally=_counted(habit.tally, opened))
-        if (varying := system.changed_since(habit.values)) - habit.varying:
-            habit = replace(habit, varying=habit.varying | varying)
-        if situation.restless - habit.drifting and not situation.lineage.branched:
-            habit = replace(habit, drifting=habit.drifting | situation.restless)
-        if previous and situation.lineage.sole and not situation.lineage.repeat:
-            restless = habit.restless | (situation.restless & previous.restless)
-            habit = habit if restless == habit.restless else replace(habit, restless=restless)
-        prefixes = [
-            prefix_name(situation, situation.prompt, "received"),
-            prefix_name(situation, sent, "sent"),
-        ]
-        if any(situation.now - habit.used.get(prefix, 0) > _USE_SECONDS for prefix in prefixes):
-            habit = replace(habit, used=with_use(habit.used, prefixes, situation.now))
+        habit = _with_uses(_with_values(habit, situation), situation, sent)
         if habit is not stored:
             self._put(keys.habit(situation.tenant, system.template), "habit", habit)
         if (opened and situation.habit is None) or (continued and previous and previous.novel):
@@ -113,5 +102,32 @@ def novelty_in(model: Fields) -> Tally:
     return novelty.tally if novelty else Tally()
 
 
+def _reads_an_opening(situation: Situation) -> bool:
+    """As its second turn, or as a second sample of the answer."""
+    previous = situation.lineage.previous
+    return bool(previous and previous.calls == 1 and (not situation.lineage.repeat or previous.asked == 1))
+
+
 def _counted(tally: Tally, opened: bool) -> Tally:
     return tally.with_opening() if opened else tally.with_continuation()
+
+
+def _with_values(habit: Habit, situation: Situation) -> Habit:
+    """The same object if nothing is new, as from `_with_uses`."""
+    lineage, previous = situation.lineage, situation.lineage.previous
+    if (varying := situation.system.changed_since(habit.values)) - habit.varying:
+        habit = replace(habit, varying=habit.varying | varying)
+    if situation.restless - habit.drifting and not lineage.branched:
+        habit = replace(habit, drifting=habit.drifting | situation.restless)
+    if previous and lineage.sole and not lineage.repeat:
+        restless = habit.restless | (situation.restless & previous.restless)
+        habit = habit if restless == habit.restless else replace(habit, restless=restless)
+    return habit
+
+
+def _with_uses(habit: Habit, situation: Situation, sent: Prompt) -> Habit:
+    prefixes = [prefix_name(situation, situation.prompt, "received"), prefix_name(situation, sent, "sent")]
+    if any(situation.now - habit.used.get(prefix, 0) > _USE_SECONDS for prefix in prefixes):
+        lone_calls = 0 if in_recent_use(situation) else min(habit.lone_calls + 1, RARE_AFTER)
+        return replace(habit, used=with_use(habit.used, prefixes, situation.now), lone_calls=lone_calls)
+    return replace(habit, lone_calls=0) if habit.lone_calls else habit

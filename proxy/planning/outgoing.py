@@ -48,9 +48,8 @@ def response_headers(report: Report) -> dict[str, str]:
 
 def lanes(prompt: Prompt, scale: float, has_records: bool = False) -> dict[str, int]:
     """They add up to the whole prompt."""
-    records = (
-        sum(segment.tokens for segment in prompt.messages if segment.ours == "records") if has_records else 0
-    )
+    searched = prompt.messages if has_records else ()
+    records = sum(segment.tokens for segment in searched if segment.ours == "records")
     own = {"stable": prompt.system.tokens, "tools": prompt.prefix_tools.tokens, "records": records}
     scaled = {lane: int(tokens * scale) for lane, tokens in own.items()}
     return scaled | {"messages": round(prompt.tokens * scale) - sum(scaled.values())}

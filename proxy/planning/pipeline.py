@@ -116,9 +116,6 @@ def _audit(plan: FullPlan, before: Edits) -> None:
         return
     newest = plan.draft.prompt.messages[plan.draft.prompt.messages.newest_exchange :]
     added = round(sum(segment.tokens for segment in newest if segment.ours == "records") * plan.scale)
-    plan.report.changes = plan.report.changes + [
-        Change(
-            kind, reason, plan.tokens - (added if kind in ("records", "tools_appended") else 0), plan.tokens
-        )
-        for kind, reason in audit.decided(before, plan.edits)
-    ]
+    for kind, reason in audit.decided(before, plan.edits):
+        grew_by = added if kind in ("records", "tools_appended") else 0
+        plan.report.changes = [*plan.report.changes, Change(kind, reason, plan.tokens - grew_by, plan.tokens)]

@@ -6,19 +6,15 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from planners.calibration import reconciled
 from planners.inheritance import inherit
 from planners.policy import Policy
 from planners.render import Draft
-from planners.system_text import SystemText
-from planners.turn import Turn
 from providers.catalog import Catalog
 from providers.dialect import Dialect
-from providers.prices import cost
-from providers.reply import Failure, Reply
+from providers.reply import Failure
 from proxy.checkpoints import Checkpointer
-from proxy.planning import accounting, erasure, keys, refusals
-from proxy.planning.capture import capture
+from proxy.planning import erasure, refusals
+from proxy.planning.aftermath import Aftermath
 from proxy.planning.chains import Chains
 from proxy.planning.compactor import Compactor
 from proxy.planning.contract import BackgroundModel, Outcome, Outgoing, Rejected, Target
@@ -45,7 +41,7 @@ from proxy.planning.turns import Turns
 from proxy.planning.vocabulary import Vocabulary
 from proxy.report import Report, Reporter
 from proxy.settings import Settings
-from proxy.store.base import Put, Store, tenant_prefix
+from proxy.store.base import Store, tenant_prefix
 from proxy.store.write_behind import WriteBehind
 
 __all__ = ["Plan", "Planning", "Request"]
@@ -68,16 +64,16 @@ class Planning:
         count_failure: Callable[[str], None] = lambda stage: None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._settings, self._catalog, self._report, self._clock = settings, catalog, report, clock
-        self._ttl = ttl = settings.ledger_days * 86400
+        self._settings, self._report, self._clock = settings, report, clock
+        ttl = settings.ledger_days * 86400
         budget = settings.memory_cache_bytes
         self._vocabulary = Vocabulary()
         self._intake = Intake(settings, self._vocabulary.counter)
         self._mirror = mirror = Mirror(store, writer, budget // 8, clock)
-        self._turns, self._ledger = Turns(mirror, ttl), Ledger(mirror, ttl, budget // 8)
+        turns, self._ledger = Turns(mirror, ttl), Ledger(mirror, ttl, budget // 8)
         self._firsts, self._learning = Firsts(mirror, ttl, budget // 24, clock), Learning(mirror, ttl)
         secrets, side_calls = Secrets(mirror), SideCalls(report, clock)
-        self._lookup = Lookup(mirror, self._turns, self._ledger, secrets)
+        self._lookup = Lookup(mirror, turns, self._ledger, secrets)
         policy = Policy(**{name: getattr(settings, name) for name in Policy.__struct_fields__})
         self._situating = Situating(
             policy, catalog, self._intake.segmenter, mirror, self._firsts, self._learning, clock
@@ -86,10 +82,21 @@ class Planning:
         summariser = Summariser(settings, side_calls, background)
         self._preparation = Preparation(mirror, self._cuts, summariser, ttl, count_failure)
         compactor = Compactor(mirror, self._cuts, self._preparation)
-        self._pipeline = Pipeline(mirror, self._turns, self._ledger, secrets, compactor, recall)
+        self._pipeline = Pipeline(mirror, turns, self._ledger, secrets, compactor, recall)
         self._chains = Chains(mirror, ttl)
         self._grouping = Grouping(settings, mirror)
         self._keep_warm = KeepWarm(settings, mirror, side_calls, clock)
+        self._aftermath = Aftermath(
+            catalog=catalog,
+            mirror=mirror,
+            turns=turns,
+            chains=self._chains,
+            learning=self._learning,
+            preparation=self._preparation,
+            keep_warm=self._keep_warm,
+            ttl=ttl,
+            capture_prompts=settings.capture_prompts,
+        )
 
     async def start(self) -> None:
         self._vocabulary.start()
@@ -163,7 +170,7 @@ class Planning:
         # An error at the very start of a stream comes with status 200, but nothing was generated.
         if reply.usage or (outcome.status == 200 and (reply.output_bytes or not reply.failure)):
             with plan.guarded("accounting"):
-                await self._account(plan, reply)
+                await self._aftermath.handle(plan, reply)
         self._report(report)
         return report
 
@@ -192,47 +199,6 @@ class Planning:
         await self._pipeline.run(plan)
         await self._grouping.join(plan)
         return plan
-
-    async def _account(self, plan: Plan, reply: Reply) -> None:
-        report, received = plan.report, plan.request.received
-        report.usage = usage = reconciled(reply, sum(report.lanes.values()))
-        report.cost = cost(self._catalog.profile(report.kind, report.model, report.dialect), usage)
-        self._chains.extend(plan, reply)
-        if not isinstance(plan, FullPlan):
-            report.direct_cost = report.cost
-            if received.stateful and received.prompt:
-                await self._learning.from_chained(received, SystemText(received.prompt).template)
-            return
-        situation = plan.situation
-        turn = accounting.answered(
-            plan, reply, usage, self._turns.times_answered(situation, plan.comparison.turn)
-        )
-        self._remember(plan, turn)
-        accounting.settle(plan, usage)
-        self._learning.from_answer(situation, plan.sent)
-        if {"overflow", "fields"} & set(plan.remedies):
-            self._learning.from_refusal(situation)
-        if reply.complete:
-            self._preparation.consider(plan, turn.tokens + usage.output)
-            self._keep_warm.watch(plan, turn)
-        if self._settings.capture_prompts:
-            report.diff = await capture(self._mirror, plan)
-
-    def _remember(self, plan: FullPlan, turn: Turn) -> None:
-        situation, previous = plan.situation, plan.situation.lineage.previous
-        changes = self._turns.stored(situation, turn)
-        period = self._ttl / 8
-        if (
-            not previous
-            or previous.conversation != turn.conversation
-            or previous.time // period != turn.time // period
-        ):
-            key = keys.conversation(situation.tenant, turn.conversation)
-            changes.append(Put(key, keys.OWNER, turn.conversation.encode(), self._ttl + period))
-        # Any earlier turn tells another replica the same edits, but only this one tells it whose they are.
-        self._mirror.write_later(
-            changes, urgent=not previous or bool(plan.edits.records and not turn.unique_from)
-        )
 
     def _drop_caches(self, tenant: str) -> None:
         self._intake.clear()

@@ -85,7 +85,8 @@ class Situating:
             first = await firsts.agreed(key, lambda: rawjson.dumps(tools.definitions(prompt.tools)))
             situation.first_tools = _definitions(first)
         firsts.state(keys.lines(tenant, system.template), system.line_ids)
-        if not (previous and known.lineage.certain and previous.dialect == prompt.dialect.name):
+        is_own = known.lineage.certain and previous is known.lineage.parent
+        if not (previous and is_own and previous.dialect == prompt.dialect.name):
             return
         if previous.toolset not in (b"", readable.toolset) and not edits.tools:
             situation.earlier_tools = _definitions(await firsts.get(keys.tools(tenant, previous.toolset)))

@@ -36,15 +36,17 @@ class Turns:
 
     def stored(self, situation: Situation, turn: Turn) -> list[Change]:
         tenant, messages, put = situation.tenant, situation.prompt.messages, self._mirror.put
-        packed, field = self._mirror.pack(turn), field_of(turn)
+        packed, field, lineage = self._mirror.pack(turn), field_of(turn), situation.lineage
         changes: list[Change] = [
             put(keys.turns(tenant, messages.digest()), field, packed, self._ttl, SIBLINGS)
         ]
         if turn.received.settled:
             key = keys.turns(tenant, turn.received.settled_digest)
-            changes.append(
-                put(key, (situation.lineage.origin or field) + CONTINUED, packed, self._ttl, SIBLINGS)
-            )
+            origin = lineage.origin if lineage.origin_at == turn.received.settled else field
+            changes.append(put(key, origin + CONTINUED, packed, self._ttl, SIBLINGS))
+        if lineage.origin and situation.rewrote_history:
+            key = keys.turns(tenant, messages.digest(lineage.origin_at))
+            changes.append(put(key, lineage.origin + CONTINUED, packed, self._ttl, SIBLINGS))
         if situation.hints.named:
             key = session_key(tenant, turn.identity, turn.template, turn.toolset)
             changes.append(put(key, _SESSION_FIELD, packed, self._ttl))

@@ -134,3 +134,40 @@ def test_a_legacy_function_result_stays_a_string(start_proxy, provider):
     ]
     talk.send()
     assert provider.last.body["messages"][-1]["content"] == "contents"
+
+
+def test_a_question_that_is_asked_several_times_is_no_one_shot(start_proxy, provider):
+    proxy = start_proxy()
+    for number in range(7):
+        for _ in range(2):
+            Conversation("chat", proxy, model="gpt-5.6", system=SYSTEM).say(filler(f"question{number}", 500))
+    assert provider.last.usage.read == provider.last.tokens
+
+
+@pytest.mark.parametrize(("dialect", "model"), [("messages", "claude-sonnet-4-6"), ("responses", "gpt-6.2")])
+def test_worked_examples_are_shared_between_one_shot_calls(start_proxy, provider, dialect, model):
+    proxy = start_proxy()
+    for number in range(7):
+        talk = Conversation(dialect, proxy, model=model, system="Classify.")
+        talk.history = [{"role": "user", "content": SYSTEM}, {"role": "assistant", "content": "rules"}]
+        talk.say(f"Document {number}")
+    assert (provider.last.usage.read > 3000, provider.last.usage.written) == (True, 0)
+
+
+def test_a_closing_instruction_that_is_not_kept_does_not_hide_the_question(start_proxy, provider):
+    talk = Conversation("messages", start_proxy(), system=SYSTEM)
+    for turn in range(2):
+        question = {"role": "user", "content": filler(f"turn{turn}", 1000)}
+        talk.history += [question, {"role": "system", "content": "Answer in French."}]
+        talk.send()
+        del talk.history[-2]
+    assert provider.last.usage.read > provider.received[0].tokens - 10
+
+
+def test_instructions_move_when_a_conversation_changes_to_a_model_that_needs_it(start_proxy, provider):
+    talk = Conversation("responses", start_proxy(), model="gpt-5.6", system=SYSTEM)
+    talk.say("Hi")
+    talk.model = "gpt-6.2"
+    for _ in range(2):
+        talk.say("More")
+    assert provider.last.usage.read > 3000

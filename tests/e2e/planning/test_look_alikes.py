@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import Conversation, Gate, Raw, Reply, filler
-from tests.support.plans import report
+from tests.support.plans import conversation, report
 
 RULES = filler("rules", 3000)
 TEMPLATES = {
@@ -141,3 +141,20 @@ def test_a_history_that_leaves_a_conversation_before_it_became_certain(start_pro
     stranger.history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello!"}]
     stranger.say("Who am I?")
     assert "Ada" not in provider.last.text
+
+
+def test_agents_that_start_alike_at_once_and_prune_their_histories(start_proxy, provider):
+    provider.handler = lambda request: Reply(calls=[("read", {})])
+    proxy = start_proxy()
+    talks = {name: Conversation("chat", proxy, system=RULES, tools=["read"]) for name in ("Ada", "Grace")}
+    for talk in talks.values():
+        talk.say("Start")
+    for turn in range(5):
+        ids = set()
+        for name, talk in talks.items():
+            if turn > 1:
+                talk.history[-4]["content"] = "pruned"
+            records = [{"key": name.lower(), "body": name}]
+            ids.add(conversation(talk.answer_tools("contents", prefixd={"records": records})))
+            check(provider, name, list(talks))
+        assert len(ids) == 2 or turn > 1  # pruned, the two share all that was ever stored

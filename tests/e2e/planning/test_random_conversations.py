@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.support import Conversation, Reply, assert_extends, filler
-from tests.support.plans import reset
+from tests.support.plans import report, reset
 
 RULES = filler("rules", 1500)
 MODELS = {
@@ -65,6 +65,8 @@ def test_retries_forks_rewinds_restarts_and_replicas(start_proxy, provider, dial
                 talk.answer_tools(text) if talk.history and talk._open_calls() else talk.say(text[:200])
             )
         assert f"10:{step:02}" in provider.last.text
+        if step == 0:
+            report(talk.proxy, response)  # an unedited turn reaches the store only after its reply
         if len(branch.past) > 1:
             resets.append(reset(response))
             if not extends(branch.past[-1][1], provider.last):

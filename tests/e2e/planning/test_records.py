@@ -149,3 +149,26 @@ def test_a_record_superseded_at_a_cut_is_back_when_that_turn_is_taken_back(talk,
     assert "compaction" in response.headers["x-prefixd-edits"]
     state(before, {"key": "cart", "body": "empty"})
     assert [body for _, body in frames(provider.last)] == ["empty"]
+
+
+@pytest.mark.parametrize("habit", ["rewrites its tail", "slides a window"])
+def test_a_record_stated_once_outlives_the_messages_beside_it(talk, provider, habit):
+    talk.headers["x-prefixd-session"] = "s"
+    talk.say("Hi")
+    state(talk, {"key": "customer", "body": "Ada"})
+    for turn in range(3):
+        if habit == "slides a window":
+            del talk.history[:2]
+        else:
+            talk.history[-2]["content"] = f"Rewritten {turn}"
+        talk.say(f"Question {turn}")
+        assert frames(provider.last) == [("customer #1", "Ada")]
+
+
+def test_a_record_goes_with_a_turn_that_is_taken_back(talk, provider):
+    talk.headers["x-prefixd-session"] = "s"
+    talk.say("Hi")
+    before = talk.fork()
+    state(talk, {"key": "cart", "body": "full"})
+    before.say("Something else")
+    assert not frames(provider.last)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import Conversation, assert_extends, filler, tool
 from tests.support.plans import edits, reset
+from tests.support.tools import callable_tools
 
 SYSTEM = filler("rules", 2000)
 
@@ -18,29 +19,6 @@ def started(proxy, provider, dialect, model=None):
     talk.say("Start")
     talk.answer_tools("contents")
     return talk
-
-
-def callable_tools(request):
-    """What the provider would let the model call."""
-    body = request.body
-
-    def name(tool):
-        return tool.get("function", tool)["name"]
-
-    names = {name(tool) for tool in body["tools"]}
-    for item in body.get("messages") or body["input"]:
-        names |= {name(tool) for tool in item.get("tools", [])}
-        for part in (
-            item["content"] if item.get("role") == "system" and isinstance(item["content"], list) else []
-        ):
-            if part["type"] == "tool_addition":
-                names.add(part["tool"]["definition"]["name"])
-            elif part["type"] == "tool_removal":
-                names.remove(part["tool"]["name"])
-    choice = body.get("tool_choice")
-    if isinstance(choice, dict) and choice["type"] == "allowed_tools":
-        names &= {name(tool) for tool in choice.get("allowed_tools", choice)["tools"]}
-    return names
 
 
 def test_reordered_tools_and_keys_go_out_as_first_sent(start_proxy, provider, dialect):
