@@ -32,9 +32,21 @@ def members(raw: bytes) -> dict[str, bytes]:
 
 def elements(raw: bytes) -> list[bytes]:
     try:
-        return list(map(bytes, _split(_ARRAY, raw)))
+        return [bytes(value) for value in _split(_ARRAY, raw)]
     except InvalidJson:
-        return [_reveal(bytes(value)) for value in _split(_ARRAY, _hide(raw))]
+        return [_reveal(bytes(value)) for value in _split(_ARRAY, _hide(bytes(raw)))]
+
+
+def members_and_elements(raw: bytes, key: str) -> tuple[dict[str, bytes], list[bytes] | None]:
+    """If `key` holds an array, it is split without first being copied, and left empty among the members."""
+    try:
+        views = _split(_OBJECT, raw)
+    except InvalidJson:
+        fields = members(raw)
+        return (fields | {key: b""}, elements(fields[key])) if fields[key][:1] == b"[" else (fields, None)
+    is_array = memoryview(views[key])[:1] == b"["
+    fields = {name: b"" if is_array and name == key else bytes(view) for name, view in views.items()}
+    return fields, elements(views[key]) if is_array else None
 
 
 def obj(fields: Mapping[str, bytes]) -> bytes:

@@ -134,11 +134,8 @@ class Reader:
 
 
 def _split(dialect: Dialect, body: bytes) -> tuple[dict[str, bytes], list[bytes]]:
-    fields = rawjson.members(body)
-    history = fields[dialect.history_key]
-    if history[:1] == b"[":
-        fields[dialect.history_key] = b""  # it only holds its place among the keys
-    return fields, dialect.history_items(history)
+    fields, items = rawjson.members_and_elements(body, dialect.history_key)
+    return fields, dialect.history_items(fields[dialect.history_key]) if items is None else items
 
 
 def _split_rest(

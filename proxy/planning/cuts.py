@@ -12,7 +12,9 @@ from providers import rawjson
 from providers.dialect import raws
 from providers.prompt import History, Prompt
 from proxy.checkpoints import Checkpoint, Checkpointer
+from proxy.checkpoints.record import Unreadable
 from proxy.planning.plan import FullPlan
+from proxy.store.base import StoreError
 
 T = TypeVar("T")
 
@@ -36,6 +38,12 @@ class Cuts:
         checkpoint = _checkpoint(plan, reason)
         saved = await self._shared(checkpoint.id, lambda: self._checkpointer.save(checkpoint))
         return cutting.summarised(compaction, saved.notes)
+
+    async def is_archived(self, tenant: str, compaction: Compaction) -> bool:
+        try:
+            return await self._checkpointer.archive.get(tenant, compaction.cut.checkpoint) is not None
+        except (StoreError, Unreadable):
+            return False
 
     async def close(self) -> None:
         jobs = list(self._jobs.values())

@@ -83,11 +83,9 @@ class Preparation:
         may_see = not compaction.private or situation.lineage.certain or prepared.variant == situation.variant
         refused = compaction.items and "stale_reasoning" in plan.remedies
         usable = may_see and not refused and reasoning.is_readable(situation, compaction)
-        return (
-            compaction
-            if usable and (prepared.version, prepared.history, prepared.replaces) == current
-            else None
-        )
+        if not usable or (prepared.version, prepared.history, prepared.replaces) != current:
+            return None
+        return compaction if await self._cuts.is_archived(situation.tenant, compaction) else None
 
     async def cancel(self, tenant: str | None = None, conversation: str | None = None) -> None:
         jobs = [

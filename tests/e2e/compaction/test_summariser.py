@@ -220,3 +220,15 @@ def test_a_summary_does_not_outlive_an_erasure_on_another_replica(
 
     assert "Erased words." not in str(on_loop(agent.proxy, stored(agent.proxy.app.services.store)))
     assert agent.checkpoints == []
+
+
+def test_a_prepared_cut_is_not_used_once_its_checkpoint_is_deleted(begin, provider):
+    agent = begin("chat", summariser="own")
+    asked = summarises(provider)
+    while not asked:
+        small_read(agent)()
+    agent.proxy.http.delete(f"/prefixd/v1/checkpoints/{agent.id}").raise_for_status()
+    agent.read(filler("large", 1500))
+
+    assert agent.report["compaction"] == "done"
+    assert agent.checkpoints
