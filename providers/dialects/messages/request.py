@@ -66,7 +66,7 @@ class Messages(Dialect):
 
     def awaits_results_only(self, reply: bytes) -> bool:
         """So it is while a server tool is pending, such as code that has called the client's tools."""
-        if not any(word in reply for word in (b'_tool_use"', b'"caller"')):
+        if not any(word in reply for word in (b'_tool_use"', b'"tool_id"')):
             return False
         content = rawjson.loads(reply).get("content")
         blocks = content if isinstance(content, list) else []
