@@ -30,6 +30,9 @@ _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{8,}")
 class Lineage(Struct, frozen=True, kw_only=True):
     parent: Turn | None = None  # whose edits may apply
     previous: Turn | None = None  # the request before this one in its conversation; None if it is the first
+    latest: Turn | None = (
+        None  # the conversation's newest request, if this one departs before `previous` ends
+    )
     reach: int = 0  # how many messages it shares with `parent`
     unique_from: int = 0
     certain: bool = False  # this is the parent's conversation, or a fork of it, beyond doubt

@@ -10,6 +10,7 @@ from planners.epoch import epoch
 from planners.finishers.bearings import Bearings
 from planners.finishers.cache_key import FIELD
 from planners.observation import Observation, observe
+from planners.recognition import Lineage
 from planners.render import Draft
 from planners.situation import Situation
 from planners.turn import SHORT, TURN_VERSION, Pauses, Turn, fixed_traces, outline
@@ -54,7 +55,7 @@ def is_cold(situation: Situation, sent: Prompt) -> bool:
 
 def compare(situation: Situation, bearings: Bearings, draft: Draft) -> Comparison:
     prompt, profile, now = situation.prompt, situation.profile, situation.now
-    previous = situation.lineage.previous
+    previous = _as_last_seen(situation.lineage)
     turn = _turn(situation, bearings, draft)
     lifetime = lifetime_seconds(profile, prompt)
     lapsed = bool(previous and lifetime and now > previous.time + lifetime)
@@ -64,6 +65,20 @@ def compare(situation: Situation, bearings: Bearings, draft: Draft) -> Compariso
         sent = Observation(previous.unanswered_reset)
     ends = baseline.written_ends(situation, received, lifetime)
     return Comparison(replace(turn, direct_ends=ends, unanswered_reset=sent.reset), received, sent)
+
+
+def _as_last_seen(lineage: Lineage) -> Turn | None:
+    """A rewritten history is found by an old request. All but its messages may have changed since."""
+    previous, latest = lineage.previous, lineage.latest
+    if previous is None or latest is None or latest.time <= previous.time:
+        return previous
+    return replace(
+        latest,
+        received=replace(previous.received, tools=latest.received.tools, system=latest.received.system),
+        sent=replace(previous.sent, tools=latest.sent.tools, system=latest.sent.system),
+        compaction=previous.compaction,
+        unanswered_reset=previous.unanswered_reset,
+    )
 
 
 def lifetime_seconds(profile: Profile, prompt: Prompt) -> int | None:

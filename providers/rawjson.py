@@ -44,7 +44,7 @@ def members_and_elements(raw: bytes, key: str) -> tuple[dict[str, bytes], list[b
     except InvalidJson:
         fields = members(raw)
         return (fields | {key: b""}, elements(fields[key])) if fields[key][:1] == b"[" else (fields, None)
-    is_array = memoryview(views[key])[:1] == b"["
+    is_array = memoryview(views[key])[0] == ord("[")
     fields = {name: b"" if is_array and name == key else bytes(view) for name, view in views.items()}
     return fields, elements(views[key]) if is_array else None
 

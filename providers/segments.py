@@ -76,7 +76,9 @@ class Segmenter:
         return Segment(
             raw=b"",
             key=key,
-            digest=digest(role + dialect.speaker(value), *(field for part in parts for field in _identity(part))),
+            digest=digest(
+                role + dialect.speaker(value), *(field for part in parts for field in _identity(part))
+            ),
             size=len(raw),
             tokens=tokens + FRAMING_TOKENS,
             role=role,

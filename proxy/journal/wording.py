@@ -94,6 +94,7 @@ EDITS = {
     "compaction": "compacted the history",
     "reasoning_stripped": "removed reasoning that was bound to the old prefix",
     "drop_block": "let the provider drop thinking that is bound to the old prefix",
+    "edits_withdrawn": "sent the client's own request again, after a refusal",
     "reasoning_recovered": "retried without reasoning that the provider refused",
     "foreign_reasoning_removed": "removed another upstream's encrypted reasoning",
     "native_compaction_suppressed": "kept the provider's own compaction off",

@@ -26,6 +26,10 @@ def conversation(tenant: str, name: str) -> str:
     return f"t:{tenant}:l:conversation:{name}"
 
 
+def latest(tenant: str, name: str) -> str:
+    return f"t:{tenant}:l:latest:{name}"
+
+
 def held(tenant: str, name: bytes) -> str:
     return f"t:{tenant}:l:held:{digest(name).hex()}"
 

@@ -3,6 +3,8 @@
 import secrets
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from planners.entries import Head
 from planners.habits import Habit
 from planners.recognition import Asker, Lineage, recognise
@@ -49,6 +51,8 @@ class Lookup:
         era = secret.value if secret.stored else ""
         head = await self._ledger.head(tenant, lineage.parent.head if lineage.parent else "", era, seen)
         conversation = _conversation(tenant, readable, lineage)
+        if lineage.previous and lineage.reach < lineage.previous.received.count:
+            lineage = replace(lineage, latest=self._turns.latest(tenant, conversation))
         manual = manual_field(conversation) in state
         return Known(lineage, conversation, head, unpack_habit(habit.get("habit")), model, secret, manual)
 

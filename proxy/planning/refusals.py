@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from planners import reasoning
 from planners.calibration import is_plausible
 from planners.lessons import after_overflow, blamed, heeded
+from planners.records import is_derived
 from providers.reply import Failure
 from proxy.planning.plan import FullPlan
 from proxy.report import Change
@@ -13,6 +14,8 @@ _MOST_TRIES = {"overflow": 3, "stale_reasoning": 2, "fields": 3}
 # Of a listed window. A smaller prompt that is refused with no figure was more likely miscounted, for the
 # files in it say, and must not have all the tenant's other conversations cut at its size.
 _CREDIBLE_SHARE = 1 / 8
+_TEXT_EDITS = {"records", "instructions_moved", "tools_appended", "tools_restricted"}
+_NEEDED_EDITS = {"compaction", "reasoning_stripped", "native_compaction_suppressed"}
 
 
 def remedy(plan: FullPlan, failure: Failure) -> str:
@@ -28,6 +31,15 @@ def remedy(plan: FullPlan, failure: Failure) -> str:
         return ""
     plan.remedies.append(name)
     return name
+
+
+def may_go_unedited(plan: FullPlan, failure: Failure) -> bool:
+    """The last resort, for a refusal whose words tell nothing, of a prompt whose text we changed."""
+    names = set(plan.report.edits)
+    only_derived = all(map(is_derived, plan.edits.records))
+    return (
+        failure.kind == "invalid" and bool(names & _TEXT_EDITS) and not names & _NEEDED_EDITS and only_derived
+    )
 
 
 def _is_natively_compacted(plan: FullPlan) -> bool:

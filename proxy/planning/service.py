@@ -39,7 +39,7 @@ from proxy.planning.summariser import Summariser
 from proxy.planning.tenant_state import Secrets
 from proxy.planning.turns import Turns
 from proxy.planning.vocabulary import Vocabulary
-from proxy.report import Report, Reporter
+from proxy.report import Change, Report, Reporter
 from proxy.settings import Settings
 from proxy.store.base import Store, tenant_prefix
 from proxy.store.write_behind import WriteBehind
@@ -155,6 +155,8 @@ class Planning:
                         self._learning.from_refusal(plan.situation)
                     await self._pipeline.run(plan, overflowed=remedy == "overflow")
                     return plan if plan.outgoing.body != refused else None
+                if refusals.may_go_unedited(plan, failure):
+                    return self._unedited(plan)
         return None
 
     def responding(self, plan: Plan) -> None:
@@ -198,6 +200,16 @@ class Planning:
         )
         await self._pipeline.run(plan)
         await self._grouping.join(plan)
+        return plan
+
+    def _unedited(self, refused: FullPlan) -> Plan:
+        self._grouping.release(refused, written=False)
+        tokens, report = refused.tokens, refused.report
+        report.reset = report.received_reset
+        plan = relayed_plan(refused.request, refused.target, report)
+        report.changes = [
+            Change("edits_withdrawn", "the provider refused them", tokens, report.received_tokens)
+        ]
         return plan
 
     def _drop_caches(self, tenant: str) -> None:

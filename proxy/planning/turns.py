@@ -50,7 +50,13 @@ class Turns:
         if situation.hints.named:
             key = session_key(tenant, turn.identity, turn.template, turn.toolset)
             changes.append(put(key, _SESSION_FIELD, packed, self._ttl))
+        put(
+            keys.latest(tenant, turn.conversation), _SESSION_FIELD, packed, self._ttl
+        )  # for this process alone
         return changes
+
+    def latest(self, tenant: str, conversation: str) -> Turn | None:
+        return last_of_session(self._mirror.local(keys.latest(tenant, conversation)))
 
     def times_answered(self, situation: Situation, turn: Turn) -> int:
         """Read again after the reply, since a twin may have been answered meanwhile."""

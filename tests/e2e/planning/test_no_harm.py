@@ -6,7 +6,7 @@ import pytest
 
 from planners.editors import EDITORS, Editor
 from planners.finishers import FINISHERS
-from tests.support import Conversation, assert_extends, filler
+from tests.support import Conversation, Raw, assert_extends, filler
 from tests.support.plans import edits, report, reset
 from tests.support.received import ROUTES
 
@@ -148,3 +148,19 @@ def test_a_bad_header_is_named(start_proxy, provider, dialect, header):
     response = Conversation(dialect, start_proxy(), headers=header).say("Hi", expect=400)
     assert next(iter(header)) in response.json()["error"]["message"]
     assert not provider.received
+
+
+def test_a_refusal_of_our_text_in_unknown_words_ends_with_the_clients_own_bytes(
+    start_proxy, provider, dialect
+):
+    provider.handler = lambda request: (
+        Raw(400, {"error": {"message": "Nope"}}) if "<r-" in request.text else None
+    )
+    talk = Conversation(dialect, start_proxy())
+    for minute in range(3):
+        talk.system = f"It is 10:0{minute}.\n{SYSTEM}"
+        response = talk.say("Go on")
+    talk.history.pop()
+    assert provider.last.raw == json.dumps(talk.body()).encode()
+    assert not edits(response)
+    assert report(talk.proxy, response)["changes"][0]["kind"] == "edits_withdrawn"

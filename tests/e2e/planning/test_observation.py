@@ -146,3 +146,12 @@ def test_tenants_are_apart_and_a_named_one_outlives_its_token(start_proxy, diale
         talk.say("Hi")
         talk.key = "sk-rotated"
         assert reset(talk.say("More")) == expected
+
+
+def test_a_rewrite_is_not_blamed_on_a_change_that_came_long_before_it(talk):
+    talk.say("Next")
+    talk.system = SYSTEM.replace("rules", "laws")
+    for _ in range(2):
+        talk.say("Next")
+    next(item for item in talk.history if item.get("content") == "Next")["content"] = "Rewritten"
+    assert reset(talk.say("Next")) == "message_prefix_changed"

@@ -67,8 +67,8 @@ def test_a_retry_with_a_later_clock_gets_its_own_value(start_proxy, provider, di
     talk.system = f"Now: 10:01\n{RULES}"
     talk.answer_tools("contents")
     talk.history.append({"role": "user", "content": "Next"})
-    provider.fail(400)
-    for minute, status in ((2, 400), (3, 200)):
+    provider.fail(401)
+    for minute, status in ((2, 401), (3, 200)):
         talk.system = f"Now: 10:0{minute}\n{RULES}"
         talk.send(expect=status)
     assert "10:03" in provider.last.text

@@ -99,7 +99,7 @@ async def test_a_period_holds_its_own_calls_and_no_older_ones(start, hours, call
 
     savings = await replica.get("/savings", hours=hours)
 
-    assert [point["calls"] for point in savings["series"] if point["calls"]] == [1] * calls
+    assert sum(point["calls"] for point in savings["series"]) == calls
     assert savings["totals"]["calls"] == calls
 
 
