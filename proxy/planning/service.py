@@ -48,6 +48,9 @@ __all__ = ["Plan", "Planning", "Request"]
 
 log = logging.getLogger(__name__)
 
+# Loading the vocabulary would slow the first requests, so it gets what the imports have left of this.
+_START_SECONDS = 1.5
+
 
 class Planning:
     def __init__(
@@ -101,6 +104,7 @@ class Planning:
     async def start(self) -> None:
         self._vocabulary.start()
         self._keep_warm.start()
+        await asyncio.to_thread(self._vocabulary.wait, max(0, _START_SECONDS - time.process_time()))
 
     async def close(self) -> None:
         await self._keep_warm.close()

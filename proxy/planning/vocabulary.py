@@ -21,9 +21,9 @@ class Vocabulary:
     def start(self) -> None:
         self._loader.start()
 
-    def wait(self) -> None:
+    def wait(self, seconds: float | None = None) -> None:
         if self._loader.is_alive():
-            self._loader.join()
+            self._loader.join(seconds)
 
     def status(self) -> dict[str, object]:
         if self.counter.encode:
