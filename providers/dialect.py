@@ -15,6 +15,7 @@ from providers.rawjson import Path, dumps
 from providers.replies import ReplyFormat
 
 Located = tuple[Part, Path]
+Fields = dict[str, bytes | list[bytes]]
 
 MARKER_KEYS = {"markers": "cache_control", "breakpoints": "prompt_cache_breakpoint"}
 _MARKERS = {"markers": {"type": "ephemeral"}, "breakpoints": {"mode": "explicit"}}
@@ -110,13 +111,13 @@ class Dialect(ABC):
     # Writing
 
     def write(self, prompt: Prompt) -> bytes:
-        fields = prompt.fields | self.lane_fields(prompt)
+        fields: Fields = {**prompt.fields, **self.lane_fields(prompt)}
         if prompt.tools:
             fields["tools"] = raws(prompt.tools)
         return rawjson.obj(fields)
 
     @abstractmethod
-    def lane_fields(self, prompt: Prompt) -> dict[str, bytes]:
+    def lane_fields(self, prompt: Prompt) -> Fields:
         """The top-level members that hold the instructions and the history."""
 
     @abstractmethod
@@ -243,8 +244,8 @@ class Dialect(ABC):
         return prompt
 
 
-def raws(*runs: Run | Sequence[Segment]) -> bytes:
-    return rawjson.array([segment.raw for run in runs for segment in run])
+def raws(*runs: Run | Sequence[Segment]) -> list[bytes]:
+    return [segment.raw for run in runs for segment in run]
 
 
 def dumps_digest(value: Any) -> bytes:

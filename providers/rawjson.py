@@ -1,7 +1,7 @@
 """Take JSON apart and put it together as bytes, so that what is not edited keeps its spelling."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -37,31 +37,34 @@ def elements(raw: bytes) -> list[bytes]:
         return [_reveal(bytes(value)) for value in _split(_ARRAY, _hide(bytes(raw)))]
 
 
-def members_and_elements(raw: bytes, key: str) -> tuple[dict[str, bytes], list[bytes] | None]:
+def members_and_elements(
+    raw: bytes, key: str, between: Callable[[], None]
+) -> tuple[dict[str, bytes], list[bytes] | None]:
     """If `key` holds an array, it is split without first being copied, and left empty among the members."""
     try:
         views = _split(_OBJECT, raw)
     except InvalidJson:
         fields = members(raw)
         return (fields | {key: b""}, elements(fields[key])) if fields[key][:1] == b"[" else (fields, None)
+    between()
     is_array = memoryview(views[key])[0] == ord("[")
     fields = {name: b"" if is_array and name == key else bytes(view) for name, view in views.items()}
     return fields, elements(views[key]) if is_array else None
 
 
-def obj(fields: Mapping[str, bytes]) -> bytes:
+def obj(fields: Mapping[str, bytes | list[bytes]]) -> bytes:
+    """A list stands for an array of its items, which are then copied only once."""
     pieces = [b"{"]
     for key, value in fields.items():
-        pieces += (dumps(key), b":", value, b",")
+        pieces += (dumps(key), b":")
+        pieces += _array_pieces(value) if isinstance(value, list) else [value]
+        pieces.append(b",")
     pieces[-1] = b"}" if fields else b"{}"
     return b"".join(pieces)
 
 
 def array(items: Iterable[bytes]) -> bytes:
-    pieces = list(items) or [b""]
-    pieces[0] = b"[" + pieces[0]  # bracketing the ends spares a copy of the whole
-    pieces[-1] += b"]"
-    return b",".join(pieces)
+    return b"".join(_array_pieces(list(items)))
 
 
 def at(raw: bytes, path: Path) -> bytes:
@@ -112,6 +115,12 @@ def deeper_than(value: Any, limit: int) -> bool:
             inner for item in containers for inner in (item.values() if isinstance(item, dict) else item)
         ]
     return True
+
+
+def _array_pieces(items: list[bytes]) -> list[bytes]:
+    pieces = [b","] * (2 * len(items) or 1)
+    pieces[0], pieces[1::2] = b"[", items
+    return [*pieces, b"]"]
 
 
 def _split(decoder: msgspec.json.Decoder[Any], raw: bytes) -> Any:

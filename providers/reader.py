@@ -7,7 +7,7 @@ stood where they were taken to stand.
 """
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from providers.segments import OverLimit, Segmenter
 
 UNSETTLED = 3  # clients move cache markers among their last messages
 TOKENISED_BYTES = 1 << 19  # past this much new text in one request, tokens are counted from samples
+_LARGE = 4 << 20
 _WINDOW = 256
 _MOST_PROBES = 12
 _SEGMENT_BYTES = 250
@@ -46,8 +47,17 @@ class Sighting(NamedTuple):
     new_bytes: int
 
 
+def _go_on() -> None:
+    pass
+
+
 class Reader:
-    def __init__(self, segmenter: Segmenter, max_bytes: int, max_messages: int) -> None:
+    """Each of the two passes over a large new body holds the interpreter's lock. `pause` comes between."""
+
+    def __init__(
+        self, segmenter: Segmenter, max_bytes: int, max_messages: int, pause: Callable[[], None] = _go_on
+    ) -> None:
+        self._pause = pause
         self._segmenter, self._max_messages = segmenter, max_messages
         self._histories: Lru[Hashable, _Settled] = Lru(max_bytes)
 
@@ -65,7 +75,7 @@ class Reader:
         start, settled, new_bytes = sighting or self.sight(dialect, body, owner)
         try:
             rest = settled and _split_rest(dialect, body, start, settled)
-            fields, items = rest or _split(dialect, body)
+            fields, items = rest or _split(dialect, body, self._pause if len(body) > _LARGE else _go_on)
             settled = settled if rest else None
             known = settled.segments if settled else []
             if len(known) + len(items) > self._max_messages:
@@ -133,8 +143,10 @@ class Reader:
             self._histories.put(slot, settled, end - start + len(segments) * _SEGMENT_BYTES)
 
 
-def _split(dialect: Dialect, body: bytes) -> tuple[dict[str, bytes], list[bytes]]:
-    fields, items = rawjson.members_and_elements(body, dialect.history_key)
+def _split(
+    dialect: Dialect, body: bytes, pause: Callable[[], None] = _go_on
+) -> tuple[dict[str, bytes], list[bytes]]:
+    fields, items = rawjson.members_and_elements(body, dialect.history_key, pause)
     return fields, dialect.history_items(fields[dialect.history_key]) if items is None else items
 
 

@@ -86,7 +86,7 @@ def _head(prompt: Prompt) -> bytes:
     fields = dict(prompt.fields)
     leading = [segment for segment in prompt.system if segment.raw[:1] == b"{"]
     if prompt.dialect.opening_length(leading):
-        fields[prompt.dialect.history_key] = raws(leading)
+        fields[prompt.dialect.history_key] = rawjson.array(raws(leading))
     else:
         del fields[prompt.dialect.history_key]
     return rawjson.obj(fields)

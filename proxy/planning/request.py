@@ -1,6 +1,7 @@
 """A request body, read and checked."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +25,7 @@ from proxy.settings.planning import PlanningSettings
 OWN_FIELD = "prefixd"
 # More than this is read in a thread, so that other streams keep flowing.
 _INLINE_NEW_BYTES, _INLINE_BYTES = 48 << 10, 4 << 20
+_PAUSE_SECONDS = 0.01  # in that thread, for the event loop to catch up
 _LONGEST_MODEL = 256
 _LINE_BYTES = 250
 
@@ -60,7 +62,9 @@ class Intake:
         budget, self._settings = settings.memory_cache_bytes, settings
         self._counter, self._encode = counter, counter.encode
         self.segmenter = Segmenter(counter, budget // 6, settings.max_nesting)
-        self._reader = Reader(self.segmenter, budget // 2, settings.max_messages)
+        self._reader = Reader(
+            self.segmenter, budget // 2, settings.max_messages, lambda: time.sleep(_PAUSE_SECONDS)
+        )
         self._systems: Lru[tuple[str, bytes], SystemText] = Lru(budget // 24)
 
     async def receive(

@@ -5,7 +5,7 @@ from typing import Any
 
 from providers import rawjson
 from providers.content import Part
-from providers.dialect import Dialect, Located, opaque, raws, string
+from providers.dialect import Dialect, Fields, Located, opaque, raws, string
 from providers.dialects.chat.replies import REPLIES
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path, locate_content
 from providers.prompt import Prompt
@@ -54,7 +54,7 @@ class Chat(Dialect):
         spec = tool.get("function") or tool.get("custom")
         return super().tool_name(spec if isinstance(spec, dict) else tool)
 
-    def lane_fields(self, prompt: Prompt) -> dict[str, bytes]:
+    def lane_fields(self, prompt: Prompt) -> Fields:
         return {"messages": raws(prompt.system, prompt.messages)}
 
     def ask(self, model: str, instructions: str, text: str, max_tokens: int) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any
 
 from providers import rawjson
 from providers.content import Part, Role
-from providers.dialect import Dialect, Located, image, opaque, raws, string
+from providers.dialect import Dialect, Fields, Located, image, opaque, raws, string
 from providers.dialects.messages.replies import REPLIES
 from providers.images import anthropic_image_tokens
 from providers.prompt import Prompt, Segment
@@ -91,8 +91,8 @@ class Messages(Dialect):
     def opening_length(self, history: Sequence[Segment]) -> int:
         return 0
 
-    def lane_fields(self, prompt: Prompt) -> dict[str, bytes]:
-        fields = {"messages": raws(prompt.messages)}
+    def lane_fields(self, prompt: Prompt) -> Fields:
+        fields: Fields = {"messages": raws(prompt.messages)}
         if system := [segment.raw for segment in (*prompt.preface, *prompt.system)]:
             plain = len(system) == 1 and system[0][:1] == b'"'
             fields["system"] = system[0] if plain else rawjson.array(map(self.as_block, system))

@@ -5,7 +5,7 @@ from typing import Any
 
 from providers import rawjson
 from providers.content import Part, Role
-from providers.dialect import Dialect, Located, opaque, raws, string, unmarked
+from providers.dialect import Dialect, Fields, Located, opaque, raws, string, unmarked
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path, locate_content
 from providers.dialects.responses.replies import REPLIES
 from providers.prompt import Prompt, Run, Segment
@@ -90,13 +90,15 @@ class Responses(Dialect):
             prompt = prompt.with_field("instructions", None)
         return super().write(prompt)
 
-    def lane_fields(self, prompt: Prompt) -> dict[str, bytes]:
+    def lane_fields(self, prompt: Prompt) -> Fields:
         instructions = _instructions(prompt)
         items = raws(prompt.system[len(instructions) :], prompt.messages)
         plain = prompt.fields.get("input", b"")
-        if plain[:1] == b'"' and items == rawjson.array([_user_item(plain)]):
-            items = plain
-        return {"input": items} | ({"instructions": instructions[0].raw} if instructions else {})
+        unchanged = plain[:1] == b'"' and items == [_user_item(plain)]
+        fields: Fields = {"input": plain if unchanged else items}
+        if instructions:
+            fields["instructions"] = instructions[0].raw
+        return fields
 
     def ask(self, model: str, instructions: str, text: str, max_tokens: int) -> bytes:
         items = [{"role": "developer", "content": instructions}, {"role": "user", "content": text}]
