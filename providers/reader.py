@@ -11,9 +11,11 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from blake3 import blake3
+
 from providers import rawjson
 from providers.dialect import Dialect
-from providers.hashing import digest_bytes
+from providers.hashing import DIGEST_BYTES, digest_bytes
 from providers.lru import Lru
 from providers.prompt import Prompt, Run, Segment
 from providers.segments import OverLimit, Segmenter
@@ -23,7 +25,7 @@ TOKENISED_BYTES = 1 << 19  # past this much new text in one request, tokens are 
 _LARGE = 4 << 20
 _WINDOW = 256
 _MOST_PROBES = 12
-_SEGMENT_BYTES = 250
+_SEGMENT_BYTES, _HASHER_BYTES = 250, 2000
 
 
 class Unreadable(ValueError):
@@ -36,6 +38,7 @@ class _Settled(NamedTuple):
     segments: list[Segment]
     length: int
     digest: bytes
+    hasher: blake3  # as it stood after these bytes, so that only new ones are hashed next time
     slot: Hashable
 
 
@@ -139,8 +142,10 @@ class Reader:
             slot = _slot(dialect, owner, body, start, offset)
             if old and old.slot != slot:
                 self._histories.discard(old.slot)
-            settled = _Settled(segments, end - start, digest_bytes(memoryview(body)[start:end]), slot)
-            self._histories.put(slot, settled, end - start + len(segments) * _SEGMENT_BYTES)
+            hasher = old.hasher.copy() if old else blake3()
+            hasher.update(memoryview(body)[start + (old.length if old else 0) : end])
+            settled = _Settled(segments, end - start, hasher.digest(DIGEST_BYTES), hasher, slot)
+            self._histories.put(slot, settled, end - start + len(segments) * _SEGMENT_BYTES + _HASHER_BYTES)
 
 
 def _split(
