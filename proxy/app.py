@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 from proxy import admin, dashboard
 from proxy.access import viewer
 from proxy.checkpoints.routes import router as checkpoint_router
+from proxy.journal.routes import router as journal_router
 from proxy.planning.contract import Rejected
 from proxy.relay.headers import by_name
 from proxy.services import Services
@@ -59,7 +60,7 @@ def create_app(settings: Settings, *, clock: Callable[[], float] = time.time) ->
     app.include_router(dashboard.router())
     for router in (
         admin.router(services),
-        services.journal.router(),
+        journal_router(services.journal.reader),
         services.memory.router(),
         checkpoint_router(services.checkpointer.archive, services.store),
     ):

@@ -1,6 +1,7 @@
 """uvicorn's HTTP/1.1, with a request's head bounded in size and time, and with upgrades declined."""
 
 import asyncio
+from typing import Any
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -80,3 +81,15 @@ class HttpProtocol(HttpToolsProtocol):
         self.timeout_keep_alive_task = self.loop.call_later(
             self.timeout_keep_alive, self.timeout_keep_alive_handler
         )
+
+
+SERVER_OPTIONS: dict[str, Any] = {
+    "lifespan": "on",
+    "http": HttpProtocol,
+    "ws": "none",
+    "log_config": None,
+    "access_log": False,
+    "proxy_headers": False,
+    "server_header": False,
+    "date_header": False,
+}

@@ -2,7 +2,7 @@
 
 Each command is a module with `register(commands)`, which adds its parser and gives it
 `set_defaults(run=function)`. The function takes the parsed arguments, may be a coroutine function,
-and may return an exit status.
+and may return an exit status. It imports what is slow itself, so that `--help` does not wait for that.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from proxy.cli.terminal import fail
 from proxy.settings.load import SettingsError
 
 COMMANDS = ("serve", "run", "demo", "replay", "explain", "checkpoints", "memories", "garden")
@@ -36,8 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = asyncio.run(args.run(args)) if inspect.iscoroutinefunction(args.run) else args.run(args)
     except SettingsError as error:
-        print(f"prefixd: {error}", file=sys.stderr)
-        return 2
+        return fail(str(error), 2)
     except KeyboardInterrupt:
         return 130
     return int(status or 0)

@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import sys
 import time
 from collections.abc import Sequence
@@ -14,11 +13,10 @@ from proxy.checkpoints.archive import Archive, InUse
 from proxy.checkpoints.original import role_and_text
 from proxy.checkpoints.record import Unreadable
 from proxy.cli.options import add_settings, settings_from
+from proxy.cli.terminal import escaped, fail
 from proxy.store import open_store
 from proxy.store.base import StoreError
 
-# Control characters but for tab and newline, direction overrides, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ID_HELP = "A checkpoint's id, or a conversation's."
 
 
@@ -68,9 +66,9 @@ async def run(args: argparse.Namespace) -> int:
     except BrokenPipeError:  # a pager or `head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except InUse as error:
-        return _fail(f"{error}; --later deletes them too")
+        return fail(f"{error}; --later deletes them too")
     except (lookup.NotFound, lookup.Ambiguous, Unreadable, StoreError, OSError, ValueError) as error:
-        return _fail(str(error))
+        return fail(str(error))
     finally:
         await args.store.close()
     return 0
@@ -105,10 +103,10 @@ async def _show(archive: Archive, args: argparse.Namespace) -> None:
     original = await archive.original(record)
     _print_table([record.describe()], ("id", "time", "tenant", "conversation", "model", "count", "reason"))
     for text in original.instructions():
-        print(_safe(f"\n[system]\n{text}"))
+        _print_message("[system]", text)
     for index, message in enumerate(original.raw):
         role, text = role_and_text(message)
-        print(_safe(f"\n[{index}] {role}\n{text}"))
+        _print_message(f"[{index}] {role}", text)
 
 
 async def _export(archive: Archive, args: argparse.Namespace) -> None:
@@ -132,6 +130,10 @@ async def _compact(archive: Archive, args: argparse.Namespace) -> None:
     print("The conversation will be compacted on its next request.")
 
 
+def _print_message(heading: str, text: str) -> None:
+    print(escaped(f"\n{heading}\n{text}".replace("\r\n", "\n")))
+
+
 def _print_table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> None:
     if not rows:
         print("Nothing found.", file=sys.stderr)
@@ -146,13 +148,4 @@ def _print_table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> None
 def _cell(name: str, value: Any) -> str:
     if name == "time":
         return time.strftime("%Y-%m-%d %H:%M", time.localtime(value))
-    return _safe(" ".join(str(value).split()))
-
-
-def _safe(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def _fail(message: str) -> int:
-    print(f"prefixd: {_safe(message)}", file=sys.stderr)
-    return 1
+    return escaped(" ".join(str(value).split()))

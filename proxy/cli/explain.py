@@ -2,18 +2,18 @@
 
 import argparse
 import json
-import re
-import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from proxy.cli.options import add_settings, settings_from
+from proxy.cli.terminal import escaped, fail
+from proxy.journal import views
+from proxy.journal.explanation import explain
+from proxy.journal.reader import Reader
+from proxy.report import Report
+from proxy.store import open_store
+from proxy.store.base import StoreError
 
-if TYPE_CHECKING:
-    from proxy.report import Report
-
-# Control characters, and the marks that reorder text: a prompt must not steer the terminal.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
 
@@ -29,11 +29,6 @@ def register(commands: Any) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
-    from proxy.journal import views
-    from proxy.journal.reader import Reader
-    from proxy.store import open_store
-    from proxy.store.base import StoreError
-
     settings = settings_from(args)
     plan = (args.plan or "").strip().lower()
     store = open_store(settings)
@@ -41,12 +36,12 @@ async def run(args: argparse.Namespace) -> int:
     try:
         report = await (reader.plan(settings.tenant, plan) if plan else reader.last_miss(settings.tenant))
     except StoreError as error:
-        return _fail(f"cannot read the store: {error}")
+        return fail(f"cannot read the store: {error}")
     finally:
         await store.close()
     if report is None:
         missing = f"plan {plan!r} is not" if plan else "no request is"
-        return _fail(f"{missing} on record. Give `explain` the same --store or --config as the proxy.")
+        return fail(f"{missing} on record. Give `explain` the same --store or --config as the proxy.")
     if args.json:
         print(json.dumps(views.plan(report), indent=2))
         return 0
@@ -56,12 +51,10 @@ async def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _show(report: "Report") -> None:
+def _show(report: Report) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
-
-    from proxy.journal.explanation import explain
 
     told = explain(report)
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(report.time))
@@ -80,23 +73,14 @@ def _show(report: "Report") -> None:
     table.add_column(overflow="fold")
     for label, text in rows.items():
         if text:
-            table.add_row(label, Text(_printable(text)))
+            table.add_row(label, Text(escaped(text)))
     console = Console()
-    console.print(Text(_printable(told.headline), style="bold"), "", table, sep="\n")
+    console.print(Text(escaped(told.headline), style="bold"), "", table, sep="\n")
     if told.diff:
         console.print()
-        for line in _printable(told.diff).splitlines():
+        for line in escaped(told.diff).splitlines():
             console.print(Text(line, style=_DIFF_STYLES.get(line[:1], "")))
     elif told.where:
         console.print(
             Text("\nNo diff is on record. `prefixd serve --capture-prompts` keeps them.", style="dim")
         )
-
-
-def _printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def _fail(message: str) -> int:
-    print(f"prefixd: {message}", file=sys.stderr)
-    return 1

@@ -2,10 +2,10 @@
 
 import argparse
 import json
-import sys
 import time
 
 from proxy.cli.options import add_settings, settings_from
+from proxy.cli.terminal import fail
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -32,8 +32,7 @@ async def run(args: argparse.Namespace) -> int:
                 dry_run=args.dry_run
             )
     except StoreError as error:
-        print(f"prefixd: {error}", file=sys.stderr)
-        return 1
+        return fail(str(error))
     finally:
         await store.close()
     if args.json:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from planners.memory.model import GLOBAL, Fact, Kind, Status
 from proxy.cli.options import add_settings, settings_from
+from proxy.cli.terminal import fail
 
 if TYPE_CHECKING:
     from proxy.memory.library import Library
@@ -59,8 +60,7 @@ async def run(args: argparse.Namespace) -> int:
             raise ValueError("Name the tenant with --tenant.")
         await args.action(Library(store), settings.tenant, args)
     except (NotFound, Conflict, ValueError, StoreError, OSError) as error:
-        print(f"prefixd: {error}", file=sys.stderr)
-        return 1
+        return fail(str(error))
     finally:
         await store.close()
     return 0

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from providers.catalog import KINDS
 from proxy.cli.options import add_settings, settings_from
+from proxy.cli.terminal import fail, say
 from proxy.replay.assumptions import Assumptions
 from proxy.settings.upstreams import DialectName
 
@@ -130,7 +131,7 @@ async def compare(
         return fail(printable(f"{source}: {error}"))
     finally:
         for problem in bad_lines[:_BAD_LINES_SHOWN]:
-            print(printable(f"prefixd: {source}: skipped {problem}"), file=sys.stderr)
+            say(printable(f"{source}: skipped {problem}"))
     skipped = [f"Skipped: {counted(len(bad_lines), 'bad line')}."] if bad_lines else []
     summary = summarise(source, replayed, [*notes, *notes_on(replayed, settings, assumed), *skipped])
     if args.json:
@@ -147,11 +148,6 @@ def write(path: Path, content: bytes) -> int:
         return fail(f"cannot write {path}: {error.strerror}")
     print(f"Wrote {path}", file=sys.stderr)
     return 0
-
-
-def fail(message: str) -> int:
-    print(f"prefixd: {message}", file=sys.stderr)
-    return 1
 
 
 def _progress() -> "Progress":

@@ -8,7 +8,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, redirect_stderr
@@ -18,6 +17,7 @@ from pydantic import ValidationError
 
 from proxy import logs
 from proxy.cli.options import add_settings, settings_from
+from proxy.cli.terminal import fail, say
 from proxy.settings import Settings
 from proxy.settings.load import SettingsError
 from proxy.settings.upstreams import DialectName, UpstreamEntry
@@ -62,7 +62,7 @@ async def run(args: argparse.Namespace) -> int:
             except OSError as error:
                 missing = isinstance(error, FileNotFoundError)
                 return _cannot_run(program, str(error.strerror), NOT_FOUND if missing else NOT_RUNNABLE)
-        _say(_summary(app.services.journal.totals))
+        say(_summary(app.services.journal.totals))
     return status
 
 
@@ -107,7 +107,7 @@ def _log_to_file(settings: Settings) -> Iterator[None]:
     finally:
         logging.disable()
         if os.path.getsize(path):
-            _say(f"the proxy's log is in {path}")
+            say(f"the proxy's log is in {path}")
         else:
             os.unlink(path)
 
@@ -116,21 +116,14 @@ def _log_to_file(settings: Settings) -> Iterator[None]:
 async def _serving(app: "App") -> AsyncIterator[str]:
     import uvicorn
 
-    from proxy.http_protocol import HttpProtocol
+    from proxy.http_protocol import SERVER_OPTIONS
 
     listener = socket.create_server((HOST, 0))
     config = uvicorn.Config(
         app,
-        lifespan="on",
-        http=HttpProtocol,
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        date_header=False,
         timeout_keep_alive=3600,  # the command closes first, so it never reuses a dead connection
         timeout_graceful_shutdown=2,
+        **SERVER_OPTIONS,
     )
     server = uvicorn.Server(config)
     serving = asyncio.create_task(server.serve([listener]))
@@ -190,9 +183,4 @@ def _summary(totals: "Totals") -> str:
 
 
 def _cannot_run(program: str, why: str, status: int) -> int:
-    _say(f"cannot run {program!r}: {why}")
-    return status
-
-
-def _say(message: str) -> None:
-    print(f"prefixd: {message}", file=sys.stderr)
+    return fail(f"cannot run {program!r}: {why}", status)

@@ -77,7 +77,7 @@ def _serve(settings: Settings) -> None:
     import uvicorn
     from uvicorn.supervisors import Multiprocess
 
-    from proxy.http_protocol import HttpProtocol
+    from proxy.http_protocol import SERVER_OPTIONS
 
     # uvicorn raises SIGTERM again after draining. A drain that went well is no failure.
     signal.signal(signal.SIGTERM, lambda *_: None)
@@ -87,17 +87,10 @@ def _serve(settings: Settings) -> None:
         host=settings.host,
         port=settings.port,
         workers=settings.workers,
-        lifespan="on",
-        http=HttpProtocol,
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        date_header=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_lame_duck=math.ceil(settings.drain_delay),
         timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
+        **SERVER_OPTIONS,
     )
     # `uvicorn.run` would want an import string for several workers, and that cannot carry the settings.
     with suppress(KeyboardInterrupt):

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from fastapi import APIRouter
 from msgspec.json import encode
 from msgspec.structs import replace
 
@@ -59,11 +58,6 @@ class Journal:
         )
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._queue_totals)
-
-    def router(self) -> APIRouter:
-        from proxy.journal.routes import router
-
-        return router(self.reader)
 
     async def erase_conversation(self, tenant: str, conversation: str) -> None:
         """Remove its turns and its place in the lists. The totals over time name no conversation."""

@@ -1,6 +1,5 @@
 """The journal on real stores, read back through its routes."""
 
-import time
 from itertools import count
 
 import httpx2
@@ -10,6 +9,7 @@ from fastapi import FastAPI
 from providers.usage import Usage
 from proxy.access import Access
 from proxy.journal import Journal
+from proxy.journal.routes import router
 from proxy.report import Change, Report
 from proxy.settings import Settings
 from proxy.store import open_store
@@ -20,14 +20,14 @@ PLANS = count()
 
 class Replica:
     def __init__(self, url, **settings):
-        self.settings = Settings(store=url, **settings)
-        self.now = time.time()
+        self.settings = Settings(store=url, store_timeout=10, **settings)
+        self.now = 1_800_000_030.0  # far from midnight, when the journal starts new keys
         self.store = open_store(self.settings)
         self.writer = WriteBehind(self.store)
         self.journal = Journal(self.settings, self.store, self.writer, lambda: self.now)
         app = FastAPI()
         app.state.access = Access(self.settings)
-        app.include_router(self.journal.router())
+        app.include_router(router(self.journal.reader))
         self.http = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost")
 
     def record(self, **fields):
