@@ -17,7 +17,6 @@ from providers.lazy import lazy
 if TYPE_CHECKING:
     from providers.dialect import Dialect
 
-Lane = Literal["stable", "tools", "messages", "records"]
 Inserted = Literal["", "records", "digest"]
 
 _TOKENS, _SIZE, _DIGEST = attrgetter("tokens"), attrgetter("size"), attrgetter("digest")

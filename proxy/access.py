@@ -133,6 +133,13 @@ async def admin(who: Annotated[Viewer, Depends(viewer)]) -> Viewer:
     return who
 
 
+async def _asked_tenant(who: Annotated[Viewer, Depends(viewer)], tenant: str | None = None) -> str | None:
+    return who.resolve(tenant)
+
+
+AnyTenant = Annotated[str | None, Depends(_asked_tenant)]  # `?tenant=`; None stands for all of them
+
+
 def _bare(credential: str) -> str:
     return credential[7:].strip() if credential[:7].lower() == "bearer " else credential
 

@@ -59,7 +59,7 @@ class Services:
             self.report,
             background=background,
             count_failure=metrics.stage_failed,
-            recall=self.memory.recall(self.checkpointer.archive),
+            recall=self.memory.recall(),
             clock=clock,
         )
 

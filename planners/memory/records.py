@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from planners.memory.model import Entry
+from providers.tokens import BYTES_PER_TOKEN
 
 MEMORY = "memory:"
-BYTES_PER_TOKEN = 3.5
 FRAME_TOKENS = 30  # what quoting a record adds to it
 GAP = "\n[…]\n"
 

@@ -6,3 +6,4 @@ from providers.dialects.messages.request import Messages
 from providers.dialects.responses.request import Responses
 
 DIALECTS: tuple[Dialect, ...] = (Chat(), Responses(), Messages())
+BY_NAME = {dialect.name: dialect for dialect in DIALECTS}

@@ -2,6 +2,7 @@
 
 from proxy.checkpoints.archive import Archive
 from proxy.checkpoints.record import Record
+from proxy.planning.manual import request_compaction
 from proxy.store.base import Store
 
 
@@ -34,8 +35,6 @@ async def delete(archive: Archive, tenant: str | None, name: str, *, later: bool
 
 async def compact(store: Store, tenant: str | None, conversation: str) -> str:
     """Have a conversation compacted on its next request. Returns its tenant."""
-    from proxy.planning.manual import request_compaction  # planning imports this package
-
     if tenant:
         owners = {tenant}
     else:

@@ -7,15 +7,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
-from proxy.access import Viewer, admin, viewer
+from proxy.access import AnyTenant, admin
 from proxy.checkpoints import lookup
 from proxy.checkpoints.archive import Archive, InUse
 from proxy.checkpoints.record import Unreadable
 from proxy.store.base import Store, StoreError
-
-
-async def _tenant(who: Annotated[Viewer, Depends(viewer)], tenant: str | None = None) -> str | None:
-    return who.resolve(tenant)
 
 
 async def _errors_as_statuses() -> AsyncIterator[None]:
@@ -33,7 +29,6 @@ async def _errors_as_statuses() -> AsyncIterator[None]:
         raise HTTPException(503, "The store is unavailable.") from error
 
 
-Tenant = Annotated[str | None, Depends(_tenant)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Phrase = Annotated[str, Query(max_length=1000, pattern=r"\S")]
 
@@ -43,33 +38,33 @@ def router(archive: Archive, store: Store) -> APIRouter:
     routes = APIRouter(dependencies=[Depends(_errors_as_statuses)])
 
     @routes.get("/checkpoints")
-    async def checkpoints(tenant: Tenant, conversation: str | None = None, limit: Limit = 100) -> Response:
+    async def checkpoints(tenant: AnyTenant, conversation: str | None = None, limit: Limit = 100) -> Response:
         records = await archive.list(tenant, conversation)
         return _json({"checkpoints": [record.describe() for record in records[:limit]]})
 
     @routes.get("/checkpoints/search")
     async def search_checkpoints(
-        tenant: Tenant, q: Phrase, conversation: str | None = None, limit: Limit = 50
+        tenant: AnyTenant, q: Phrase, conversation: str | None = None, limit: Limit = 50
     ) -> Response:
         return _json(
             {"hits": [hit.describe() for hit in await archive.search(tenant, q, conversation, limit)]}
         )
 
     @routes.get("/checkpoints/{name}")
-    async def checkpoint(tenant: Tenant, name: str) -> Response:
+    async def checkpoint(tenant: AnyTenant, name: str) -> Response:
         return _json((await lookup.find_record(archive, tenant, name)).describe())
 
     @routes.get("/checkpoints/{name}/export")
-    async def export_checkpoint(tenant: Tenant, name: str) -> Response:
+    async def export_checkpoint(tenant: AnyTenant, name: str) -> Response:
         original = await archive.original(await lookup.find_record(archive, tenant, name))
         return Response(await asyncio.to_thread(original.body), media_type="application/json")
 
     @routes.delete("/checkpoints/{name}", dependencies=[Depends(admin)])
-    async def delete_checkpoint(tenant: Tenant, name: str, later: bool = False) -> Response:
+    async def delete_checkpoint(tenant: AnyTenant, name: str, later: bool = False) -> Response:
         return _json({"deleted": await lookup.delete(archive, tenant, name, later=later)})
 
     @routes.post("/conversations/{conversation}/compact", dependencies=[Depends(admin)], status_code=202)
-    async def compact(tenant: Tenant, conversation: str) -> Response:
+    async def compact(tenant: AnyTenant, conversation: str) -> Response:
         return _json(
             {"tenant": await lookup.compact(store, tenant, conversation), "conversation": conversation}, 202
         )

@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, HTTPException, Query
 
-from proxy.access import Viewer, viewer
+from proxy.access import AnyTenant
 from proxy.journal import keys, views
 from proxy.journal.reader import Reader
 from proxy.journal.sums import Cell
@@ -15,12 +15,6 @@ from proxy.report import Report
 STEPS = (60, 300, 3600, 6 * 3600, keys.DAY)
 MAX_POINTS = 96
 
-
-async def _tenant(who: Annotated[Viewer, Depends(viewer)], tenant: str | None = None) -> str | None:
-    return who.tenant if tenant is None else who.resolve(tenant)
-
-
-Tenant = Annotated[str | None, Depends(_tenant)]
 Hours = Annotated[int, Query(ge=1, le=90 * 24)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
@@ -29,32 +23,32 @@ def router(reader: Reader) -> APIRouter:
     routes = APIRouter()
 
     @routes.get("/savings")
-    async def savings(tenant: Tenant, hours: Hours = 24) -> Row:
+    async def savings(tenant: AnyTenant, hours: Hours = 24) -> Row:
         return views.savings(*await _period(reader, tenant, hours))
 
     @routes.get("/misses")
-    async def misses(tenant: Tenant, hours: Hours = 24) -> Row:
+    async def misses(tenant: AnyTenant, hours: Hours = 24) -> Row:
         cells, _ = await _period(reader, tenant, hours)
         return {"causes": views.misses(cells)}
 
     @routes.get("/usage")
-    async def usage(tenant: Tenant, limit: Limit = 100) -> Row:
+    async def usage(tenant: AnyTenant, limit: Limit = 100) -> Row:
         return {"usage": views.usage(await reader.activities(tenant), limit)}
 
     @routes.get("/conversations")
-    async def conversations(tenant: Tenant, limit: Limit = 100) -> Row:
+    async def conversations(tenant: AnyTenant, limit: Limit = 100) -> Row:
         return {"conversations": views.conversations(await reader.activities(tenant), limit)}
 
     @routes.get("/conversations/{conversation}")
-    async def turns(tenant: Tenant, conversation: str) -> Row:
+    async def turns(tenant: AnyTenant, conversation: str) -> Row:
         return views.conversation(await _turns(reader, tenant, conversation))
 
     @routes.get("/conversations/{conversation}/audit")
-    async def audit(tenant: Tenant, conversation: str) -> Row:
+    async def audit(tenant: AnyTenant, conversation: str) -> Row:
         return {"changes": views.audit(await _turns(reader, tenant, conversation))}
 
     @routes.get("/plans/{plan}")
-    async def plan(tenant: Tenant, plan: str) -> Row:
+    async def plan(tenant: AnyTenant, plan: str) -> Row:
         if report := await reader.plan(tenant, plan):
             return views.plan(report)
         raise HTTPException(404, "No such plan is on record.")

@@ -41,8 +41,7 @@ class Memory:
         self.checkpoint_providers = [self._extractor] if self._extractor else []
         self._tasks: list[asyncio.Task[None]] = []
 
-    def recall(self, archive: object = None) -> Recaller | None:
-        """The archive is not read: a request's own history holds all that was cut from it."""
+    def recall(self) -> Recaller | None:
         wanted = self._settings.memory_recall or self._settings.archive_recall
         return Recaller(self._settings, self._store, self.library) if wanted else None
 

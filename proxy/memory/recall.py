@@ -4,19 +4,16 @@ import asyncio
 import logging
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from planners.compaction.cut import Cut
 from planners.memory import passages, ranking, records
 from planners.memory.model import GLOBAL, Entry, project_name
 from planners.memory.records import Record
 from proxy.memory.library import Library
+from proxy.planning.recall import Question
 from proxy.settings.memory import MemorySettings
 from proxy.store import GuardedStore
 from proxy.store.base import StoreError
-
-if TYPE_CHECKING:
-    from proxy.planning.recall import Question
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +27,7 @@ class Recaller:
         self._settings, self._store, self._library = settings, store, library
         self._indexes: OrderedDict[tuple[object, ...], asyncio.Future[passages.Index]] = OrderedDict()
 
-    async def __call__(self, question: "Question") -> list[Record]:
+    async def __call__(self, question: Question) -> list[Record]:
         found: list[Record] = []
         if self._settings.memory_recall and question.from_user and self._store.healthy:
             try:
@@ -41,7 +38,7 @@ class Recaller:
             found += await self._passages(question, question.cut)
         return found
 
-    async def _memories(self, question: "Question") -> list[Record]:
+    async def _memories(self, question: Question) -> list[Record]:
         tenant, projects = question.tenant, list({project_name(question.project), GLOBAL})
         live = await self._library.fetch(tenant, records.live_ids(question.live))
         live = [entry for entry in live if entry.project in projects]
@@ -70,7 +67,7 @@ class Recaller:
             active += (entry for entry in entries if entry.active)
         return active
 
-    async def _passages(self, question: "Question", cut: Cut) -> list[Record]:
+    async def _passages(self, question: Question, cut: Cut) -> list[Record]:
         budgets = self._settings.archive_recall_tokens, self._settings.archive_prompt_tokens
         tokens = records.allowance(question.live, passages.PASSAGE, *budgets)
         if tokens <= records.FRAME_TOKENS:
@@ -81,7 +78,7 @@ class Recaller:
             passages.choose, index, question.history, cut, question.turn, question.live, tokens
         )
 
-    def _index(self, question: "Question", cut: Cut) -> asyncio.Future[passages.Index]:
+    def _index(self, question: Question, cut: Cut) -> asyncio.Future[passages.Index]:
         key = (question.tenant, cut.checkpoint, cut.start, cut.end, hash(cut.digest))
         if key not in self._indexes:
             build = asyncio.get_running_loop().run_in_executor(

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.responses import JSONResponse
 
 from planners.memory.model import GLOBAL, Fact, Section, Status
-from proxy.access import Viewer, admin, viewer
+from proxy.access import AnyTenant, admin
 from proxy.memory import browsing, transfer
 from proxy.memory.gardener import Gardener
 from proxy.memory.library import Library, NotFound
@@ -42,11 +42,6 @@ async def _errors() -> AsyncIterator[None]:
         raise HTTPException(status, str(error).encode(errors="backslashreplace").decode()) from error
 
 
-async def _any_tenant(who: Annotated[Viewer, Depends(viewer)], tenant: str | None = None) -> str | None:
-    return who.resolve(tenant)
-
-
-AnyTenant = Annotated[str | None, Depends(_any_tenant)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
 

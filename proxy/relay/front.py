@@ -8,6 +8,7 @@ from contextlib import suppress
 from starlette.types import Receive, Scope, Send
 
 from providers.dialect import Dialect
+from providers.dialects import BY_NAME
 from proxy.access import Access, Caller
 from proxy.metrics import Metrics
 from proxy.planning.contract import Rejected
@@ -15,7 +16,7 @@ from proxy.relay.body import Bodies
 from proxy.relay.client import Client, ClientLeft
 from proxy.relay.errors import send_error
 from proxy.relay.headers import by_name
-from proxy.relay.incoming import BY_NAME, Incoming, dialect_of, route_of
+from proxy.relay.incoming import Incoming, dialect_of, route_of
 from proxy.relay.passthrough import Passthrough
 from proxy.relay.planned import PlannedRelay
 from proxy.settings import Settings

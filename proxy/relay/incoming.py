@@ -6,11 +6,10 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from providers.dialect import Dialect
-from providers.dialects import DIALECTS
+from providers.dialects import BY_NAME, DIALECTS
 from proxy.access import Caller
 from proxy.planning.contract import Rejected
 
-BY_NAME: dict[str, Dialect] = {dialect.name: dialect for dialect in DIALECTS}
 _BY_PATH = {dialect.path: dialect for dialect in DIALECTS}
 
 

@@ -10,7 +10,7 @@ import msgspec
 from providers import rawjson
 from providers.catalog import KINDS
 from providers.dialect import Dialect
-from providers.dialects import DIALECTS
+from providers.dialects import BY_NAME
 from providers.loose_json import Object
 from providers.prompt import Prompt
 from providers.reader import Unreadable
@@ -27,7 +27,6 @@ from proxy.replay.shapes import (
     native_dialect,
 )
 
-_DIALECTS = {dialect.name: dialect for dialect in DIALECTS}
 _LONGEST_SECONDS = 3650 * 86_400
 _BODY_KEYS = ("body", "params")  # ours and OpenAI's batch files; Anthropic's batch files
 
@@ -112,7 +111,7 @@ class _Recording:
         calls = []
         for request in conversation.requests or [ChatRequest(conversation.messages, conversation.tools)]:
             model = self._model(request.model or conversation.model)
-            dialect = _DIALECTS[self._assumed.dialect or native_dialect(model)]
+            dialect = BY_NAME[self._assumed.dialect or native_dialect(model)]
             for prompt, said in self._asked(dialect, model, request, whole=bool(conversation.requests)):
                 if self._assumed.markers and dialect.tools_take_markers:
                     prompt = self._prompts.marked(prompt)
@@ -149,7 +148,7 @@ class _Recording:
         wanted = self._assumed.dialect
         if evident and wanted and evident != wanted:
             raise ValueError(f"a `{evident}` request; --dialect {wanted} restates only conversations")
-        return _DIALECTS[evident or wanted or native_dialect(model)]
+        return BY_NAME[evident or wanted or native_dialect(model)]
 
     def _model(self, recorded: object) -> str:
         model = self._assumed.model or recorded

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable
 
 from providers.catalog import Catalog
-from providers.dialects import DIALECTS
+from providers.dialects import BY_NAME
 from providers.prices import cost
 from providers.reply import Reply
+from providers.tokens import BYTES_PER_TOKEN
 from providers.usage import Usage
 from proxy.plan_id import new_plan_id
 from proxy.planning.contract import CallFailed
@@ -17,7 +18,6 @@ from proxy.upstream.own_calls import UpstreamCalls
 from proxy.upstream.routes import Hop, Routes, Upstream
 
 _TIMEOUT = 120
-_BYTES_A_TOKEN = 3.5
 
 
 class ConfiguredModel:
@@ -30,7 +30,7 @@ class ConfiguredModel:
         report: Reporter,
         clock: Callable[[], float],
     ) -> None:
-        self._dialect = next(known for known in DIALECTS if known.name == dialect)
+        self._dialect = BY_NAME[dialect]
         self._hop, self._dispatcher, self._catalog = hop, dispatcher, catalog
         self._report, self._clock = report, clock
         self._headers = {"content-type": "application/json", **hop.credentials}
@@ -53,7 +53,7 @@ class ConfiguredModel:
         upstream, model, now = self._hop.upstream, self._hop.model, self._clock()
         usage = Usage(source="estimated")
         if reply:
-            plain, output = round(sent / _BYTES_A_TOKEN), round(reply.output_bytes / _BYTES_A_TOKEN)
+            plain, output = round(sent / BYTES_PER_TOKEN), round(reply.output_bytes / BYTES_PER_TOKEN)
             usage = reply.usage or Usage(plain=plain, output=output, source="estimated")
         self._report(
             Report(

@@ -5,13 +5,12 @@ import random
 
 import pytest
 
-from providers.dialects import DIALECTS
+from providers.dialects import BY_NAME
 from providers.reader import Reader
 from providers.segments import OverLimit, Segmenter
 from providers.tokens import TokenCounter
 from tests.support import Conversation, filler
 
-BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 SPELLINGS = {"compact": {"separators": (",", ":")}, "spaced": {}, "indented": {"indent": 2}}
 
 

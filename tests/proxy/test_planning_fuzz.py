@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from providers.dialects import BY_NAME
 from providers.failures import classify
 from providers.reply import Reply
 from providers.usage import Usage
 from proxy.planning.contract import CallFailed, Outcome, Rejected, Target
-from proxy.relay.incoming import BY_NAME
 from proxy.services import Services
 from proxy.settings import Settings
 from tests.support.odd_requests import RECORDS, damaged, fuzz, valid_request

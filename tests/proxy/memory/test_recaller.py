@@ -16,7 +16,7 @@ async def test_everything_is_off_by_default(model):
     settings = Settings(store="sqlite:///:memory:")
     store = open_store(settings)
     memory = Memory(settings, store, model)
-    assert memory.recall(None) is None
+    assert memory.recall() is None
     assert memory.checkpoint_providers == []
     report = await memory.gardener.run()
     assert report["blobs"]["skipped"] == "garden_blobs is off"
