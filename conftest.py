@@ -67,6 +67,7 @@ def proxy_settings(provider, tmp_path):
 
     def complete(settings):
         defaults = {"openai_url": provider.url, "anthropic_url": provider.url}
+        defaults["store_timeout"] = 10  # a busy machine is no outage
         if "upstream_kind" in settings:
             defaults["upstream"] = provider.url
         return defaults | {"store": f"sqlite:///{tmp_path / 'prefixd.db'}"} | settings

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from proxy.app import create_app
 from proxy.settings import Settings
+from tests.support.loopback import read_body
 from tests.support.replies import PATIENCE
 from tests.support.running import RunningProxy
 
@@ -110,18 +111,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
 
-    def _body(self):
-        if "transfer-encoding" not in self.headers:
-            return self.rfile.read(int(self.headers.get("content-length", 0)))
-        body = b""
-        while size := int(self.rfile.readline(), 16):
-            body += self.rfile.read(size + 2)[:-2]
-        self.rfile.readline()
-        return body
-
     def _serve(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
-        self.server.seen.append(Seen(self.command, self.path, headers, self._body()))
+        self.server.seen.append(Seen(self.command, self.path, headers, read_body(self)))
         with suppress(ConnectionError):
             (self.server.steps.popleft() if self.server.steps else answer())(self)
 
@@ -169,6 +161,7 @@ class Bench(ExitStack):
     def proxy(self, to=None, clock=None, **settings):
         url = to.url if to else self.dead_url()
         defaults = {"openai_url": url, "anthropic_url": url, "store": self.store, "retry_wait": 0}
+        defaults["store_timeout"] = 10  # a busy machine is no outage
         running = RunningProxy(create_app(Settings(**defaults | settings), clock=clock or self.clock))
         self.callback(running.stop)
         return running

@@ -30,7 +30,7 @@ def store(request, tmp_path):
 
 @pytest.fixture
 def start(store, start_proxy):
-    return lambda **more: [start_proxy(store=store, store_timeout=10, **more) for _ in range(2)]
+    return lambda **more: [start_proxy(store=store, **more) for _ in range(2)]
 
 
 def contents(store):

@@ -28,6 +28,16 @@ class LoopbackServer(ThreadingHTTPServer):
                 connection.shutdown(socket.SHUT_RDWR)
 
 
+def read_body(handler):
+    if "transfer-encoding" not in handler.headers:
+        return handler.rfile.read(int(handler.headers.get("content-length", 0)))
+    body = b""
+    while size := int(handler.rfile.readline(), 16):
+        body += handler.rfile.read(size + 2)[:-2]
+    handler.rfile.readline()
+    return body
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -43,7 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self):
         headers = {name.lower(): ", ".join(self.headers.get_all(name)) for name in self.headers}
-        reply = self.server.answer(Received(self.command, self.path, headers, self._read_body()))
+        reply = self.server.answer(Received(self.command, self.path, headers, read_body(self)))
         body = json.dumps(reply.body).encode() if isinstance(reply.body, dict | list) else reply.body
         if isinstance(body, bytes):
             self._begin(reply, {"content-type": "application/json", "content-length": len(body)})
@@ -55,15 +65,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
     do_GET = do_POST = do_PUT = do_DELETE = _answer
-
-    def _read_body(self):
-        if "transfer-encoding" not in self.headers:
-            return self.rfile.read(int(self.headers.get("content-length", 0)))
-        body = b""
-        while size := int(self.rfile.readline(), 16):
-            body += self.rfile.read(size + 2)[:-2]
-        self.rfile.readline()
-        return body
 
     def _begin(self, reply, framing):
         self.send_response(reply.status)

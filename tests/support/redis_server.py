@@ -3,9 +3,7 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -13,18 +11,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def wait_until(condition, what, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.02)
+from tests.support.running import eventually, free_port
 
 
 class RedisServer:
@@ -54,7 +41,7 @@ class RedisServer:
             self.process = subprocess.Popen(
                 [*command, *self.options], cwd=self.folder, stdout=log, stderr=log
             )
-        wait_until(self._answers, "redis-server to start")
+        eventually(self._answers, "The start of redis-server", 30)
 
     def kill(self):
         if self.process:
@@ -96,7 +83,7 @@ class RedisCluster:
         def ready(node):
             return node.command("CLUSTER INFO")["cluster_state"] == "ok"
 
-        wait_until(lambda: all(map(ready, self.nodes)), "the cluster to form")
+        eventually(lambda: all(map(ready, self.nodes)), "The forming of the cluster", 30)
 
     def flush(self):
         for node in self.nodes:

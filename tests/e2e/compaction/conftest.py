@@ -17,7 +17,7 @@ def nothing_fails_quietly(caplog):
 @pytest.fixture
 def start_proxy(start_proxy):
     def start(**settings):
-        proxy = start_proxy(**{"max_tokens": BUDGET, "store_timeout": 10} | settings)
+        proxy = start_proxy(**{"max_tokens": BUDGET} | settings)
         settle(proxy)  # sizes would differ until the vocabulary is there
         return proxy
 

@@ -89,10 +89,10 @@ def test_an_error_after_content_is_relayed_and_counted(bench):
 )
 def test_a_request_that_may_be_billed_is_not_sent_again(bench, step, status, ending):
     upstream = bench.upstream(step)
-    proxy = bench.proxy(upstream, first_byte_timeout=0.5)
+    proxy = bench.proxy(upstream, first_byte_timeout=0.5 if step is stall else 600)
     assert ask(proxy).status_code == status
     ended(proxy, ending)
-    assert len(upstream.seen) == 1
+    assert len(eventually(lambda: upstream.seen)) == 1
 
 
 def test_a_client_that_leaves_in_mid_stream_stops_the_upstream(bench):
@@ -126,7 +126,7 @@ def test_half_a_request_is_never_sent(bench):
     with raw_request(proxy, b'{"model"', length=100) as stalled:
         raw_request(proxy, b'{"model"', length=100).close()
         assert stalled.recv(100).startswith(b"HTTP/1.1 408")
-    assert proxy.metric("prefixd_rejected_requests_total", code="client_left") == 1
+    eventually(lambda: proxy.metric("prefixd_rejected_requests_total", code="client_left") == 1)
     assert (upstream.seen, proxy.app.services.front.bodies.held) == ([], 0)
 
 

@@ -11,7 +11,8 @@ from proxy.settings.storage import StorageSettings
 from proxy.store.base import Delete, Put, StoreError
 from proxy.store.breaker import within
 from proxy.store.errors import Refused, Resting
-from tests.support.redis_server import RedisServer, certificate, free_port, running_cluster
+from tests.support.redis_server import RedisServer, certificate, running_cluster
+from tests.support.running import free_port
 
 PUT = [Put("k", "f", b"v", 60)]
 
