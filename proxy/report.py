@@ -59,13 +59,17 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     changes: list[Change] = []  # those decided on this request
     limits: dict[str, int] = {}  # by guard: bytes, and tokens for `percent` and `tokens`
     trip: str = ""  # bytes, percent, tokens, overflow, economy, resume or manual
-    compaction: str = ""  # done, adopted, blocked, or `vetoed:` and the reason
+    compaction: str = ""  # done, adopted, deferred, blocked, or `vetoed:` and the reason
     planner_errors: list[str] = []
 
     usage: Usage = Usage(source="estimated")
     cost: float | None = None  # dollars; None when the model has no price
     direct_cost: float | None = None  # an estimate for the same request without prefixd
     miss_cost: float | None = None  # an estimate of what the reset added to `cost`
+
+    @property
+    def compacted(self) -> bool:
+        return self.compaction in ("done", "adopted")
 
 
 Reporter = Callable[[Report], None]

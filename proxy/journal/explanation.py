@@ -90,7 +90,7 @@ def _actions(report: Report) -> list[str]:
     decided = {change.kind for change in report.changes}
     actions = [_change(change) for change in report.changes]
     actions += [EDITS.get(edit, edit) for edit in report.edits if edit not in decided]
-    if report.trip and report.compaction != "done":
+    if report.trip and not report.compacted:
         actions.append(f"compaction ({report.trip}): {report.compaction or 'not run on this request'}")
     actions += [f"skipped a step that failed: {name}" for name in report.planner_errors]
     if not actions and not report.own:

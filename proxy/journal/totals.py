@@ -39,7 +39,7 @@ class Totals(Struct, frozen=True, gc=False, omit_defaults=True):
             calls=1,
             failed=int(failed(report)),
             unpriced=int(report.cost is None and usage.input > 0),
-            compactions=int(report.compaction == "done"),
+            compactions=int(report.compacted),
             plain=usage.plain,
             cache_read=usage.cache_read,
             cache_write=usage.cache_write,

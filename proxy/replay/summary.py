@@ -88,7 +88,7 @@ def _totals(replayed: Sequence[Replayed], way: str) -> Totals:
         plain=sum(usage.plain for usage in usages),
         output=sum(usage.output for usage in usages),
         resets={reason: count for reason, count in resets.most_common() if reason != "none"},
-        compactions=sum(report.compaction in ("done", "adopted") for report in reports),
+        compactions=sum(report.compacted for report in reports),
         refused=len(results) - len(usages),
     )
 

@@ -34,7 +34,7 @@ export async function conversationPage({ id, query }) {
 
 const key = (call) => (call.own ? `${call.plan}@${call.time}` : call.plan);
 const isMiss = (turn) => turn.reset !== "none";
-const isCompaction = (turn) => turn.compaction === "done" || turn.reset === "compaction";
+const isCompaction = (turn) => ["done", "adopted"].includes(turn.compaction) || turn.reset === "compaction";
 const isPrevented = (turn) => !isMiss(turn) && turn.received_reset !== "none";
 const input = ({ usage }) => usage.plain + usage.cache_read + usage.cache_write;
 

@@ -103,6 +103,14 @@ async def test_a_period_holds_its_own_calls_and_no_older_ones(start, hours, call
     assert savings["totals"]["calls"] == calls
 
 
+async def test_a_compaction_counts_whether_or_not_it_was_prepared_in_the_background(start):
+    replica = start()
+    for result in ("done", "adopted", "deferred", "blocked", "vetoed: too little"):
+        replica.record(compaction=result)
+
+    assert (await replica.get("/savings"))["totals"]["compactions"] == 2
+
+
 async def test_replicas_add_up(start):
     first, second = start(), start()
     plans = []
