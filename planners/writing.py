@@ -8,8 +8,6 @@ from planners.situation import Situation
 from providers import rawjson
 from providers.prompt import Prompt, Run
 
-_MOST_SPLICED = 4 << 20  # splicing holds the interpreter's lock while it copies, and writing does not
-
 
 def write(situation: Situation, sent: Prompt) -> bytes:
     if situation.profile.strict_turns and sent.messages is not situation.prompt.messages:
@@ -28,6 +26,6 @@ def spliced(body: bytes, received: Prompt, sent: Prompt) -> bytes | None:
     added = dict(islice(sent.fields.items(), count, None))
     if not added:
         return body
-    if len(body) > _MOST_SPLICED:
-        return None
+    if len(body) > rawjson.LARGE_BYTES:
+        return None  # splicing holds the interpreter's lock while it copies, and writing does not
     return b",".join((memoryview(body)[: body.rindex(b"}")], rawjson.obj(added)[1:]))

@@ -1,7 +1,7 @@
 """A cache bounded in bytes, safe to share between threads."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from threading import Lock
 from typing import Generic, TypeVar
 
@@ -40,6 +40,11 @@ class Lru(Generic[K, V]):
     def discard(self, key: K) -> None:
         with self._lock:
             self.bytes -= self._entries.pop(key, (None, 0))[1]
+
+    def discard_where(self, unwanted: Callable[[K], bool]) -> None:
+        with self._lock:
+            for key in list(filter(unwanted, self._entries)):
+                self.bytes -= self._entries.pop(key)[1]
 
     def items(self) -> list[tuple[K, V]]:
         with self._lock:

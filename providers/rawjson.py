@@ -8,6 +8,8 @@ import msgspec
 
 Path = tuple[str | int, ...]
 
+LARGE_BYTES = 4 << 20  # one pass over more than this would be felt by other streams
+
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 # msgspec refuses lone surrogates, which real clients send. While it splits, each `\ud` hides as this.

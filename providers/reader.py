@@ -22,7 +22,6 @@ from providers.segments import OverLimit, Segmenter
 
 UNSETTLED = 3  # clients move cache markers among their last messages
 TOKENISED_BYTES = 1 << 19  # past this much new text in one request, tokens are counted from samples
-_LARGE = 4 << 20
 _WINDOW = 256
 _MOST_PROBES = 12
 _SEGMENT_BYTES, _HASHER_BYTES = 250, 2000
@@ -78,7 +77,9 @@ class Reader:
         start, settled, new_bytes = sighting or self.sight(dialect, body, owner)
         try:
             rest = settled and _split_rest(dialect, body, start, settled)
-            fields, items = rest or _split(dialect, body, self._pause if len(body) > _LARGE else _go_on)
+            fields, items = rest or _split(
+                dialect, body, self._pause if len(body) > rawjson.LARGE_BYTES else _go_on
+            )
             settled = settled if rest else None
             known = settled.segments if settled else []
             if len(known) + len(items) > self._max_messages:

@@ -16,8 +16,6 @@ from proxy.planning.contract import Rejected
 from proxy.planning.ledger import MOST_COPIED_BYTES
 from proxy.planning.plan import FullPlan
 
-_INLINE_BYTES = 4 << 20  # a larger body is put together in a thread, so that other streams keep flowing
-
 UNSEEN_HISTORY = (
     "BLOCKED_MISSING_PREREQUISITE: the provider would drop history that has no checkpoint, and "
     "`checkpoint_required` forbids that. Send the whole history with each request and leave compaction to "
@@ -27,7 +25,7 @@ UNSEEN_HISTORY = (
 
 async def finish(plan: FullPlan, entry: bytes) -> None:
     """`entry` is the ledger entry that this request made, if any."""
-    if len(plan.request.received.body) > _INLINE_BYTES:
+    if len(plan.request.received.body) > rawjson.LARGE_BYTES:
         await asyncio.to_thread(_finish, plan, entry)
     else:
         _finish(plan, entry)

@@ -32,9 +32,7 @@ class Firsts:
         return self._recall(key)[0] or (await self._mirror.read([key]))[0].get(_FIELD, b"")
 
     def forget(self, prefix: str) -> None:
-        for key, _ in self._known.items():
-            if key.startswith(prefix):
-                self._known.discard(key)
+        self._known.discard_where(lambda key: key.startswith(prefix))
 
     def _recall(self, key: str) -> tuple[bytes, bool]:
         value, time = self._known.get(key) or (b"", 0.0)

@@ -83,9 +83,7 @@ class KeepWarm:
             self._paused.put(name, paused, len(call.body))
 
     def forget(self, tenant: str, conversation: str | None = None) -> None:
-        for name, _ in self._paused.items():
-            if name[0] == tenant and conversation in (None, name[1]):
-                self._paused.discard(name)
+        self._paused.discard_where(lambda name: name[0] == tenant and conversation in (None, name[1]))
 
     async def _run(self) -> None:
         while True:

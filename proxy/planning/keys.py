@@ -11,52 +11,52 @@ def ledger_prefix(tenant: str) -> str:
 
 
 def turns(tenant: str, history: bytes) -> str:
-    return f"t:{tenant}:l:turn:{history.hex()}"
+    return f"{ledger_prefix(tenant)}turn:{history.hex()}"
 
 
 def session(tenant: str, name: bytes) -> str:
-    return f"t:{tenant}:l:session:{name.hex()}"
+    return f"{ledger_prefix(tenant)}session:{name.hex()}"
 
 
 def entry(tenant: str, slot: str) -> str:
-    return f"t:{tenant}:l:entry:{slot}"
+    return f"{ledger_prefix(tenant)}entry:{slot}"
 
 
 def conversation(tenant: str, name: str) -> str:
-    return f"t:{tenant}:l:conversation:{name}"
+    return f"{ledger_prefix(tenant)}conversation:{name}"
 
 
 def latest(tenant: str, name: str) -> str:
-    return f"t:{tenant}:l:latest:{name}"
+    return f"{ledger_prefix(tenant)}latest:{name}"
 
 
 def held(tenant: str, name: bytes) -> str:
-    return f"t:{tenant}:l:held:{digest(name).hex()}"
+    return f"{ledger_prefix(tenant)}held:{digest(name).hex()}"
 
 
 def captured(tenant: str, owner: str, segment: bytes) -> str:
-    return f"t:{tenant}:l:text:{owner}:{segment.hex()}"
+    return f"{ledger_prefix(tenant)}text:{owner}:{segment.hex()}"
 
 
 def tenant_state(tenant: str) -> str:
-    return f"t:{tenant}:state"
+    return f"{tenant_prefix(tenant)}state"
 
 
 def model(tenant: str, name: str) -> str:
-    return f"t:{tenant}:model:{digest(name).hex()}"
+    return f"{tenant_prefix(tenant)}model:{digest(name).hex()}"
 
 
 def habit(tenant: str, template: bytes) -> str:
-    return f"t:{tenant}:habit:{template.hex()}"
+    return f"{tenant_prefix(tenant)}habit:{template.hex()}"
 
 
 def lines(tenant: str, template: bytes) -> str:
-    return f"t:{tenant}:lines:{template.hex()}"
+    return f"{tenant_prefix(tenant)}lines:{template.hex()}"
 
 
 def tools(tenant: str, toolset: bytes) -> str:
-    return f"t:{tenant}:tools:{toolset.hex()}"
+    return f"{tenant_prefix(tenant)}tools:{toolset.hex()}"
 
 
 def lease(tenant: str, job: str, name: str) -> str:
-    return f"t:{tenant}:lease:{job}:{name}"
+    return f"{tenant_prefix(tenant)}lease:{job}:{name}"

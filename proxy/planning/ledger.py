@@ -69,9 +69,7 @@ class Ledger:
         return (await self._mirror.write_now([*claims, *beside]))[0] or raw
 
     def forget(self, tenant: str) -> None:
-        for key, _ in self._heads.items():
-            if key[0] == tenant:
-                self._heads.discard(key)
+        self._heads.discard_where(lambda key: key[0] == tenant)
 
     async def _fetch(self, tenant: str, wanted: str) -> bytes:
         slot = wanted.partition(".")[0]

@@ -66,9 +66,7 @@ class Mirror:
         self._writer.add(changes, urgent=urgent)
 
     def forget(self, prefix: str) -> None:
-        for key, _ in self._own.items():
-            if key.startswith(prefix):
-                self._own.discard(key)
+        self._own.discard_where(lambda key: key.startswith(prefix))
 
 
 def unpacker(kind: type[T], version: int) -> Callable[[bytes | None], T | None]:

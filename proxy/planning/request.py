@@ -24,7 +24,7 @@ from proxy.settings.planning import PlanningSettings
 
 OWN_FIELD = "prefixd"
 # More than this is read in a thread, so that other streams keep flowing.
-_INLINE_NEW_BYTES, _INLINE_BYTES = 48 << 10, 4 << 20
+_INLINE_NEW_BYTES = 48 << 10
 _PAUSE_SECONDS = 0.01  # in that thread, for the event loop to catch up
 _LONGEST_MODEL = 256
 _LINE_BYTES = 250
@@ -76,7 +76,7 @@ class Intake:
         try:
             hints = read_hints(headers, self._settings.mode)
             received = Received(dialect, tenant, headers, hints, body, "", False, 0, None)
-            sighting = self._reader.sight(dialect, body, tenant) if len(body) <= _INLINE_BYTES else None
+            sighting = self._reader.sight(dialect, body, tenant) if len(body) <= rawjson.LARGE_BYTES else None
             if sighting and sighting.new_bytes <= _INLINE_NEW_BYTES:
                 self._read(received, sighting)
             else:

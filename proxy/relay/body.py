@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import zstandard
 
+from providers.rawjson import LARGE_BYTES
 from proxy.planning.contract import Rejected
 from proxy.relay.client import Client
 from proxy.settings.server import ServerSettings
 from proxy.upstream.refusal import Busy
 
-_LARGE = 4 << 20
 _STEP = 1 << 20
 _READERS: dict[str, Callable[[io.BytesIO], Callable[[int], bytes]]] = {
     "gzip": lambda source: gzip.GzipFile(fileobj=source).read,
@@ -51,7 +51,7 @@ class Bodies:
                 size += self._hold(len(chunk))
                 chunks.append(chunk)
             # A large join lets go of the interpreter's lock.
-            raw = await asyncio.to_thread(b"".join, chunks) if size > _LARGE else b"".join(chunks)
+            raw = await asyncio.to_thread(b"".join, chunks) if size > LARGE_BYTES else b"".join(chunks)
             if not encoding:
                 return Body(raw, raw, "")
             async with self._inflating:
