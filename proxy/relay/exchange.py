@@ -42,6 +42,7 @@ class Job:
 
 class Exchange:
     report: Report
+    _call: Call  # the latest attempt
 
     def __init__(
         self, settings: Settings, planning: Planning, dispatcher: Dispatcher, job: Job, hop: Hop
@@ -84,7 +85,7 @@ class Exchange:
                     return await self._deliver()
                 if isinstance(failure, Failure) and await self._replanned(failure):
                     continue
-                self._dispatcher.failed(self._hop, failure)
+                self._dispatcher.failed(self._call, failure)
                 cause = self._cause(failure)
                 if has_fallback and cause:
                     return "fallback"
@@ -113,11 +114,11 @@ class Exchange:
 
     async def _open_answer(self) -> Failure | None:
         settings, job, outgoing = self._settings, self._job, self._plan.outgoing
-        call = self._call()
+        self._call = call = self._build_call()
         try:
             response = await self._dispatcher.open(call)
         finally:
-            job.charged = call.tenant is None
+            job.charged = call.charged
         replies, content_type = job.incoming.dialect.replies, response.headers.get("content-type", "")
         streamed = "event-stream" in content_type or (job.request.stream and "json" not in content_type)
         if streamed and response.status == 200:
@@ -135,7 +136,7 @@ class Exchange:
                 response.close()
         return self._answer.refusal
 
-    def _call(self) -> Call:
+    def _build_call(self) -> Call:
         job, outgoing, incoming = self._job, self._plan.outgoing, self._job.incoming
         body, headers = outgoing.body, self._headers | outgoing.headers
         # A compacted prompt is charged for what is left of it.
@@ -143,9 +144,8 @@ class Exchange:
         mode = incoming.headers.get("x-prefixd-mode", self._settings.mode).lower()
         if job.body.encoding and mode == "observe" and body == job.body.plain:
             body, headers["content-encoding"] = job.body.raw, job.body.encoding
-        tenant = None if job.charged else incoming.caller.tenant
         url = self._hop.upstream.url(incoming.route.path, self._query)
-        return Call(self._hop, url, headers, body, tenant=tenant, tokens=tokens)
+        return Call(self._hop, url, headers, body, incoming.caller.tenant, tokens=tokens, charged=job.charged)
 
     async def _replanned(self, failure: Failure) -> bool:
         in_stream = self._answer is not None and self._answer.response.status == 200
@@ -166,7 +166,7 @@ class Exchange:
     async def _paused_for_retry(self, cause: str) -> bool:
         headers = self._answer.response.headers if self._answer else {}
         pause = self._dispatcher.retry_pause(
-            self._hop, cause, self._settings.retry_on, self._retries, headers
+            self._call, cause, self._settings.retry_on, self._retries, headers
         )
         if pause is None:
             return False
@@ -181,18 +181,18 @@ class Exchange:
         assert answer is not None
         good = answer.refusal is None
         if good:
-            self._dispatcher.succeeded(self._hop)
+            self._dispatcher.succeeded(self._call)
             self._planning.responding(self._plan)
         try:
             with job.client:
                 await answer.deliver(job.client, self._extra_headers(), job.recording)
         except TransportError as error:
             if good:
-                self._dispatcher.failed(self._hop, error)
+                self._dispatcher.failed(self._call, error)
             return f"stream_{error.kind}"
         if failure := answer.reply.failure:
             if good:
-                self._dispatcher.failed(self._hop, failure)
+                self._dispatcher.failed(self._call, failure)
             return "stream_error" if answer.response.status == 200 else "upstream_error"
         if job.recording and answer.reply.complete and answer.response.status == 200:
             job.recording.complete(answer.response.headers)

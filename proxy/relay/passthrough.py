@@ -50,7 +50,7 @@ class Passthrough:
         url = hop.upstream.url(incoming.route.path, query_for(incoming.query, hop))
         headers = for_upstream(incoming.headers, hop, decoded=False)
         payload = body.raw if body else await _payload(client, incoming)
-        call = Call(hop, url, headers, payload, incoming.method, incoming.caller.tenant, decode=False)
+        call = Call(hop, url, headers, payload, incoming.caller.tenant, incoming.method, decode=False)
         try:
             with client:
                 await self._relay(client, call)
@@ -81,8 +81,8 @@ class Passthrough:
             try:
                 return await self._dispatcher.open(call)
             except TransportError as error:
-                self._dispatcher.failed(call.hop, error)
-                if (pause := self._dispatcher.retry_pause(call.hop, error.kind, causes, retries, {})) is None:
+                self._dispatcher.failed(call, error)
+                if (pause := self._dispatcher.retry_pause(call, error.kind, causes, retries, {})) is None:
                     raise
             retries += 1
             await asyncio.sleep(pause)

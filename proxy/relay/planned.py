@@ -61,7 +61,7 @@ class PlannedRelay:
     async def _send(self, job: Job, hops: list[Hop]) -> Report:
         home = job.request.upstream or hops[0].upstream.name
         if len(hops) > 1:
-            hops = _in_order(hops, home, job.request.stateful)
+            hops = _in_order(hops, home, job.request.stateful, job.incoming.caller.tenant)
         while True:
             hop, *hops = hops
             exchange = Exchange(self._settings, self._planning, self._dispatcher, job, hop)
@@ -97,9 +97,9 @@ class PlannedRelay:
             raise Rejected(429, message, "conversation_tokens")
 
 
-def _in_order(hops: list[Hop], home: str, stateful: bool) -> list[Hop]:
+def _in_order(hops: list[Hop], home: str, stateful: bool, tenant: str) -> list[Hop]:
     """The upstream that holds the conversation's cache goes first, and resting ones are passed over."""
     hops = sorted(hops, key=lambda hop: hop.upstream.name != home)
     if stateful:
         hops = [hop for hop in hops if hop.upstream is hops[0].upstream]
-    return [hop for hop in hops if not hop.upstream.circuits.wait(hop.model)] or hops[:1]
+    return [hop for hop in hops if not hop.upstream.circuits.wait(hop.model, tenant)] or hops[:1]

@@ -121,9 +121,11 @@ class UpstreamSettings(BaseModel):
         default=2, ge=0, description="Seconds before a retry when no `retry-after` is given."
     )
     retry_max_wait: float = Field(default=20, ge=0, description="A longer `retry-after` is not waited for.")
-    retry_budget: float = Field(default=0.2, ge=0, description="Retries as a share of all requests, at most.")
+    retry_budget: float = Field(
+        default=0.2, ge=0, description="Retries as a share of a tenant's requests, at most."
+    )
     breaker_failures: int = Field(
-        default=5, gt=0, description="Failures in a row that open an upstream's circuit."
+        default=5, gt=0, description="Failures in a row that open a healthy upstream's circuit."
     )
     breaker_seconds: float = Field(
         default=5, gt=0, description="An open circuit's first rest; it doubles from there."

@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from functools import partial
 
 from yarl import URL
 
@@ -11,8 +12,8 @@ from providers.reply import Failure
 from proxy.metrics import Metrics
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Store, tenant_prefix
-from proxy.upstream.breaker import RetryBudget
 from proxy.upstream.refusal import Busy
+from proxy.upstream.retry_budget import RetryBudget
 from proxy.upstream.routes import Hop, Upstream
 from proxy.upstream.throttle import Allowance, Throttle
 from proxy.upstream.transport import Body, Response, Transport, TransportError
@@ -28,11 +29,13 @@ class Call:
     url: URL
     headers: Mapping[str, str]
     body: Body
+    tenant: str
     method: str = "POST"
-    tenant: str | None = None  # whose allowance pays; cleared once it has, so that a retry is free
     tokens: int = 0
     background: bool = False
     decode: bool = True
+    charged: bool = False  # its tenant's allowance has paid, so that a retry is free
+    number: int = 0  # of its latest attempt, as the upstream's circuits count them
 
 
 class Dispatcher:
@@ -46,33 +49,40 @@ class Dispatcher:
 
     async def open(self, call: Call) -> Response:
         """One attempt: the head of an answer, `Busy` or `TransportError`. The caller closes the answer."""
-        upstream = call.hop.upstream
-        await self._admit(call)
+        upstream, model = call.hop.upstream, call.hop.model
+        if wait := upstream.circuits.wait(model, call.tenant):
+            message = f"Upstream {upstream.name} keeps failing, so prefixd is resting it."
+            raise Busy(503, message, "circuit_open", wait)
+        call.number = upstream.circuits.begin(model, call.tenant)
+        release = partial(upstream.circuits.end, model, call.number)
         try:
+            await self._admit(call)
+            release = partial(_release, upstream, model, call.number)
             response = await self._transport.open(
                 call.method, call.url, call.headers, call.body, decode=call.decode
             )
         except BaseException:
-            upstream.gate.leave()
+            release()
             raise
-        response.on_close = upstream.gate.leave
-        self._well(upstream, None)
+        response.on_close = release
+        upstream.circuits.record_connection()
+        self._publish_state(upstream)
         return response
 
-    def succeeded(self, hop: Hop) -> None:
-        self._well(hop.upstream, hop.model)
+    def succeeded(self, call: Call) -> None:
+        call.hop.upstream.circuits.record_success(call.hop.model, call.tenant)
+        self._publish_state(call.hop.upstream)
 
-    def failed(self, hop: Hop, failure: Failure | TransportError) -> None:
-        upstream = hop.upstream
+    def failed(self, call: Call, failure: Failure | TransportError) -> None:
+        upstream = call.hop.upstream
         self._metrics.upstream_failures.labels(upstream.name, failure.kind).inc()
-        if failure.kind == "connect":
-            upstream.circuits.failed(None)
-        elif hop.model and (isinstance(failure, TransportError) or failure.kind in _UPSTREAMS_FAULT):
-            upstream.circuits.failed(hop.model)
-        self._metrics.circuit(upstream.name, upstream.circuits.state())
+        if isinstance(failure, TransportError) or failure.kind in _UPSTREAMS_FAULT:
+            connected = failure.kind != "connect"
+            upstream.circuits.record_failure(call.hop.model, call.tenant, call.number, connected=connected)
+            self._publish_state(upstream)
 
     def retry_pause(
-        self, hop: Hop, cause: str, causes: Collection[str], retries: int, headers: Mapping[str, str]
+        self, call: Call, cause: str, causes: Collection[str], retries: int, headers: Mapping[str, str]
     ) -> float | None:
         """Seconds to wait before trying again after `retries` earlier retries, or None to give up."""
         settings = self._settings
@@ -83,23 +93,19 @@ class Dispatcher:
             pause = settings.retry_wait * random.uniform(0.75, 1.25)
         elif pause > settings.retry_max_wait:
             return None
-        if hop.upstream.circuits.wait(hop.model) > pause:
+        if call.hop.upstream.circuits.wait(call.hop.model, call.tenant) > pause:
             return None
-        if not self._budget.spend():
+        if not self._budget.spend(call.tenant):
             self._metrics.retries_denied.inc()
             return None
-        self._metrics.retries.labels(hop.upstream.name, cause).inc()
+        self._metrics.retries.labels(call.hop.upstream.name, cause).inc()
         return pause
 
     async def close(self) -> None:
         await self._transport.close()
 
     async def _admit(self, call: Call) -> None:
-        upstream, model = call.hop.upstream, call.hop.model
-        if wait := upstream.circuits.wait(model):
-            message = f"Upstream {upstream.name} keeps failing, so prefixd is resting it."
-            raise Busy(503, message, "circuit_open", wait)
-        upstream.circuits.calling(model)
+        upstream = call.hop.upstream
         if allowances := self._allowances(call):
             try:
                 if await self._throttle.take(allowances, background=call.background):
@@ -107,9 +113,9 @@ class Dispatcher:
             except Busy:
                 self._metrics.throttled.labels(upstream.name, "refused").inc()
                 raise
-        if call.tenant is not None:
-            call.tenant = None
-            self._budget.earn()
+        if not call.charged:
+            call.charged = True
+            self._budget.earn(call.tenant)
         await upstream.gate.enter(background=call.background)
 
     def _allowances(self, call: Call) -> list[Allowance]:
@@ -121,7 +127,7 @@ class Dispatcher:
                 ("upstream_rpm", key, upstream.rpm, 1),
                 ("upstream_tpm", key, upstream.tpm, call.tokens),
             ]
-        if call.tenant is not None and (settings.tenant_rpm or settings.tenant_tpm):
+        if not call.charged and (settings.tenant_rpm or settings.tenant_tpm):
             key = f"{tenant_prefix(call.tenant)}rate:v1:{{{call.tenant}}}"
             limits += [
                 ("tenant_rpm", key, settings.tenant_rpm, 1),
@@ -129,10 +135,14 @@ class Dispatcher:
             ]
         return [Allowance(setting, key, limit, amount) for setting, key, limit, amount in limits if limit]
 
-    def _well(self, upstream: Upstream, model: str | None) -> None:
-        if upstream.circuits.failures():
-            upstream.circuits.succeeded(model)
+    def _publish_state(self, upstream: Upstream) -> None:
+        if upstream.circuits.tripped:
             self._metrics.circuit(upstream.name, upstream.circuits.state())
+
+
+def _release(upstream: Upstream, model: str, number: int) -> None:
+    upstream.circuits.end(model, number)
+    upstream.gate.leave()
 
 
 def _retry_after(headers: Mapping[str, str], now: float) -> float | None:

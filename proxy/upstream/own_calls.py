@@ -39,7 +39,7 @@ class UpstreamCalls:
         hop = self._hop if body else Hop(self._hop.upstream, "", self._hop.credentials)
         url = hop.upstream.url(path, self._query)
         tokens = len(body or b"") // _BYTES_A_TOKEN
-        call = Call(hop, url, {**headers, **extra}, body, method, self._tenant, tokens, background=True)
+        call = Call(hop, url, {**headers, **extra}, body, self._tenant, method, tokens, background=True)
         try:
             async with asyncio.timeout(timeout):
                 return await self._with_retries(call)
@@ -53,10 +53,10 @@ class UpstreamCalls:
         while True:
             answer, headers = await self._attempt(call)
             if isinstance(answer, bytes):
-                self._dispatcher.succeeded(call.hop)
+                self._dispatcher.succeeded(call)
                 return answer
-            self._dispatcher.failed(call.hop, answer)
-            pause = self._dispatcher.retry_pause(call.hop, answer.kind, _RETRIED, retries, headers)
+            self._dispatcher.failed(call, answer)
+            pause = self._dispatcher.retry_pause(call, answer.kind, _RETRIED, retries, headers)
             if pause is None:
                 break
             retries += 1
