@@ -75,7 +75,7 @@ def router(services: Services) -> APIRouter:
                 "kind": upstream.kind,
                 "state": upstream.circuits.state(),
                 "failures": upstream.circuits.failures(),
-                "active": upstream.gate.active,
+                "active": upstream.concurrency.active,
                 "models": upstream.entry.models,
                 "fallbacks": [fallback.model_dump() for fallback in upstream.entry.fallbacks],
             }

@@ -29,7 +29,7 @@ from proxy.store.write_behind import WriteBehind
 from proxy.tenant_key import TenantKey
 from proxy.upstream.background import background_model
 from proxy.upstream.dispatch import Dispatcher
-from proxy.upstream.routes import Routes
+from proxy.upstream.routing import Routes
 
 log = logging.getLogger(__name__)
 

@@ -16,10 +16,10 @@ from proxy.relay.incoming import Incoming
 from proxy.relay.response_cache import Recording
 from proxy.report import Report
 from proxy.settings import Settings
-from proxy.upstream.dispatch import TRANSIENT, Call, Dispatcher
+from proxy.upstream.dispatch import TRANSIENT, Dispatcher, UpstreamCall
 from proxy.upstream.own_calls import UpstreamCalls
 from proxy.upstream.refusal import Busy
-from proxy.upstream.routes import Hop
+from proxy.upstream.routing import Destination
 from proxy.upstream.transport import TransportError, without_frames
 
 CLIENT_LEFT = 499
@@ -42,25 +42,34 @@ class Job:
 
 class Exchange:
     report: Report
-    _call: Call  # the latest attempt
+    _call: UpstreamCall  # the latest attempt
 
     def __init__(
-        self, settings: Settings, planning: Planning, dispatcher: Dispatcher, job: Job, hop: Hop
+        self,
+        settings: Settings,
+        planning: Planning,
+        dispatcher: Dispatcher,
+        job: Job,
+        destination: Destination,
     ) -> None:
         self._settings, self._planning, self._dispatcher = settings, planning, dispatcher
-        self._job, self._hop = job, hop
-        self._headers = for_upstream(job.incoming.headers, hop, decoded=True)
+        self._job, self._destination = job, destination
+        self._headers = for_upstream(job.incoming.headers, destination, decoded=True)
         if "json" not in self._headers.get("content-type", ""):
             self._headers["content-type"] = "application/json"
-        self._query = query_for(job.incoming.query, hop)
+        self._query = query_for(job.incoming.query, destination)
         self._answer: Answer | None = None
         self._retries = 0
 
     async def run(self, *, foreign: bool, has_fallback: bool) -> bool:
         """Whether the request is over. If not, the client has been sent nothing."""
-        job, hop, began = self._job, self._hop, time.perf_counter()
-        calls = UpstreamCalls(self._dispatcher, hop, self._headers, job.incoming.caller.tenant, self._query)
-        target = Target(hop.upstream.name, hop.upstream.kind, hop.model, calls, foreign)
+        job, destination, began = self._job, self._destination, time.perf_counter()
+        calls = UpstreamCalls(
+            self._dispatcher, destination, self._headers, job.incoming.caller.tenant, self._query
+        )
+        target = Target(
+            destination.upstream.name, destination.upstream.kind, destination.model, calls, foreign
+        )
         self._plan: Plan = await self._planning.plan(job.request, target)
         job.planning_seconds += time.perf_counter() - began
         status, ending = 500, "internal_error"
@@ -85,7 +94,7 @@ class Exchange:
                     return await self._deliver()
                 if isinstance(failure, Failure) and await self._replanned(failure):
                     continue
-                self._dispatcher.failed(self._call, failure)
+                self._dispatcher.record_failure(self._call, failure)
                 cause = self._cause(failure)
                 if has_fallback and cause:
                     return "fallback"
@@ -93,7 +102,7 @@ class Exchange:
                     break
             if isinstance(failure, Failure):
                 return await self._deliver()
-            error, ending = no_answer(self._hop.upstream.name, failure), f"upstream_{failure.kind}"
+            error, ending = no_answer(self._destination.upstream.name, failure), f"upstream_{failure.kind}"
         except Rejected as refusal:
             if has_fallback and isinstance(refusal, Busy) and not str(refusal.code).startswith("tenant_"):
                 return "fallback"
@@ -136,7 +145,7 @@ class Exchange:
                 response.close()
         return self._answer.refusal
 
-    def _build_call(self) -> Call:
+    def _build_call(self) -> UpstreamCall:
         job, outgoing, incoming = self._job, self._plan.outgoing, self._job.incoming
         body, headers = outgoing.body, self._headers | outgoing.headers
         # A compacted prompt is charged for what is left of it.
@@ -144,8 +153,10 @@ class Exchange:
         mode = incoming.headers.get("x-prefixd-mode", self._settings.mode).lower()
         if job.body.encoding and mode == "observe" and body == job.body.plain:
             body, headers["content-encoding"] = job.body.raw, job.body.encoding
-        url = self._hop.upstream.url(incoming.route.path, self._query)
-        return Call(self._hop, url, headers, body, incoming.caller.tenant, tokens=tokens, charged=job.charged)
+        url = self._destination.upstream.url(incoming.route.path, self._query)
+        return UpstreamCall(
+            self._destination, url, headers, body, incoming.caller.tenant, tokens=tokens, charged=job.charged
+        )
 
     async def _replanned(self, failure: Failure) -> bool:
         in_stream = self._answer is not None and self._answer.response.status == 200
@@ -181,18 +192,18 @@ class Exchange:
         assert answer is not None
         good = answer.refusal is None
         if good:
-            self._dispatcher.succeeded(self._call)
+            self._dispatcher.record_success(self._call)
             self._planning.responding(self._plan)
         try:
             with job.client:
                 await answer.deliver(job.client, self._extra_headers(), job.recording)
         except TransportError as error:
             if good:
-                self._dispatcher.failed(self._call, error)
+                self._dispatcher.record_failure(self._call, error)
             return f"stream_{error.kind}"
         if failure := answer.reply.failure:
             if good:
-                self._dispatcher.failed(self._call, failure)
+                self._dispatcher.record_failure(self._call, failure)
             return "stream_error" if answer.response.status == 200 else "upstream_error"
         if job.recording and answer.reply.complete and answer.response.status == 200:
             job.recording.complete(answer.response.headers)
@@ -202,7 +213,7 @@ class Exchange:
         headers = [
             (name.encode(), value.encode()) for name, value in self._plan.outgoing.response_headers.items()
         ]
-        headers.append((b"x-prefixd-upstream", self._hop.upstream.name.encode()))
+        headers.append((b"x-prefixd-upstream", self._destination.upstream.name.encode()))
         if self._job.recording:
             headers.append((b"x-prefixd-response-cache", b"miss"))
         return headers

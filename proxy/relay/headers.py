@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from proxy.access import CREDENTIAL_HEADERS
-from proxy.upstream.routes import Hop
+from proxy.upstream.routing import Destination
 
 _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-connection", "proxy-authenticate", "proxy-authorization"}
@@ -29,7 +29,7 @@ def by_name(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
     return headers
 
 
-def for_upstream(headers: Mapping[str, str], hop: Hop, *, decoded: bool) -> dict[str, str]:
+def for_upstream(headers: Mapping[str, str], destination: Destination, *, decoded: bool) -> dict[str, str]:
     dropped = _NEVER_SENT_DECODED if decoded else _NEVER_SENT
     sent = {
         name: value
@@ -38,15 +38,15 @@ def for_upstream(headers: Mapping[str, str], hop: Hop, *, decoded: bool) -> dict
     }
     for name in headers.get("connection", "").lower().split(","):
         sent.pop(name.strip(), None)
-    if not hop.own_account:
+    if not destination.own_account:
         for name in _OF_THE_ACCOUNT:
             sent.pop(name, None)
-    sent.update(hop.credentials)
+    sent.update(destination.credentials)
     return sent
 
 
-def query_for(query: str, hop: Hop) -> str:
-    if hop.own_account:
+def query_for(query: str, destination: Destination) -> str:
+    if destination.own_account:
         return query
     return "&".join(pair for pair in query.split("&") if not pair.startswith(_KEYS_IN_QUERY))
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import msgspec
 
@@ -17,8 +18,8 @@ from proxy.relay.exchange import CLIENT_LEFT
 from proxy.relay.headers import for_client, for_upstream, query_for
 from proxy.relay.incoming import Incoming
 from proxy.settings import Settings
-from proxy.upstream.dispatch import Call, Dispatcher
-from proxy.upstream.routes import Hop, Routes
+from proxy.upstream.dispatch import Dispatcher, UpstreamCall
+from proxy.upstream.routing import Destination, Routes
 from proxy.upstream.transport import Body as Payload
 from proxy.upstream.transport import Response, TransportError
 
@@ -44,13 +45,15 @@ class Passthrough:
         if self._settings.checkpoint_required and incoming.route.api_path == "/v1/responses/compact":
             raise Rejected(400, _BLOCKED, "checkpoint_required")
         model = _model(body.plain) if body else ""
-        hop = self._routes.chain(incoming.dialect.name, model, incoming.caller)[0]
+        destination = self._routes.destinations(incoming.dialect.name, model, incoming.caller)[0]
         # No model's circuit hears how these calls end, so none is asked.
-        hop = Hop(hop.upstream, "", hop.credentials, hop.own_account)
-        url = hop.upstream.url(incoming.route.path, query_for(incoming.query, hop))
-        headers = for_upstream(incoming.headers, hop, decoded=False)
+        destination = replace(destination, model="")
+        url = destination.upstream.url(incoming.route.path, query_for(incoming.query, destination))
+        headers = for_upstream(incoming.headers, destination, decoded=False)
         payload = body.raw if body else await _payload(client, incoming)
-        call = Call(hop, url, headers, payload, incoming.caller.tenant, incoming.method, decode=False)
+        call = UpstreamCall(
+            destination, url, headers, payload, incoming.caller.tenant, incoming.method, decode=False
+        )
         try:
             with client:
                 await self._relay(client, call)
@@ -60,10 +63,10 @@ class Passthrough:
         except TransportError as error:
             ending = f"stream_{error.kind}" if client.status else f"upstream_{error.kind}"
             if not client.status:
-                await send_error(client, incoming.dialect, no_answer(hop.upstream.name, error))
-        self._account(incoming, hop, client.status or CLIENT_LEFT, ending)
+                await send_error(client, incoming.dialect, no_answer(destination.upstream.name, error))
+        self._account(incoming, destination, client.status or CLIENT_LEFT, ending)
 
-    async def _relay(self, client: Client, call: Call) -> None:
+    async def _relay(self, client: Client, call: UpstreamCall) -> None:
         response = await self._open(call)
         try:
             await client.start(response.status, for_client(response.raw_headers, decoded=False))
@@ -73,7 +76,7 @@ class Passthrough:
         finally:
             response.close()
 
-    async def _open(self, call: Call) -> Response:
+    async def _open(self, call: UpstreamCall) -> Response:
         """Only a failure to connect is retried: after any other, part of a streamed body is gone."""
         causes = {"connect"} & set(self._settings.retry_on)
         retries = 0
@@ -81,18 +84,18 @@ class Passthrough:
             try:
                 return await self._dispatcher.open(call)
             except TransportError as error:
-                self._dispatcher.failed(call, error)
+                self._dispatcher.record_failure(call, error)
                 if (pause := self._dispatcher.retry_pause(call, error.kind, causes, retries, {})) is None:
                     raise
             retries += 1
             await asyncio.sleep(pause)
 
-    def _account(self, incoming: Incoming, hop: Hop, status: int, ending: str) -> None:
-        self._metrics.relayed.labels(hop.upstream.name, status, ending).inc()
+    def _account(self, incoming: Incoming, destination: Destination, status: int, ending: str) -> None:
+        self._metrics.relayed.labels(destination.upstream.name, status, ending).inc()
         log_request(
             {
                 "tenant": incoming.caller.tenant,
-                "upstream": hop.upstream.name,
+                "upstream": destination.upstream.name,
                 "route": f"{incoming.method} {incoming.route.api_path[:100]}",
                 "status": status,
                 "ending": ending,

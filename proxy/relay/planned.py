@@ -15,7 +15,7 @@ from proxy.relay.response_cache import ResponseCache
 from proxy.report import Report
 from proxy.settings import Settings
 from proxy.upstream.dispatch import Dispatcher
-from proxy.upstream.routes import Hop, Routes
+from proxy.upstream.routing import Destination, Routes
 
 _NEAR_LIMIT = 0.9
 _MAX_ASKED = 1000
@@ -43,33 +43,33 @@ class PlannedRelay:
             incoming.dialect, body.plain, incoming.caller.tenant, incoming.headers
         )
         job = Job(client, incoming, body, request, planning_seconds=time.perf_counter() - began)
-        hops = self._routes.chain(incoming.dialect.name, request.model, incoming.caller)
+        destinations = self._routes.destinations(incoming.dialect.name, request.model, incoming.caller)
         if len(body.plain) > self._settings.max_body_bytes * _NEAR_LIMIT and self._should_ask(incoming):
             return await self._ask_to_compact(job)
         self._check_budget(request)
         # The answer to a stateful request depends on a history that its body does not show.
         if request.stateful or not self._settings.response_cache_seconds:
-            await self._send(job, hops)
+            await self._send(job, destinations)
             return None
         async with self._cache.lookup(client, incoming, body.plain) as found:
             if found.entry:
                 return await self._cache.replay(client, incoming, found)
             job.recording = found.recording
-            found.report = await self._send(job, hops)
+            found.report = await self._send(job, destinations)
             return None
 
-    async def _send(self, job: Job, hops: list[Hop]) -> Report:
-        home = job.request.upstream or hops[0].upstream.name
-        if len(hops) > 1:
-            hops = _in_order(hops, home, job.request.stateful, job.incoming.caller.tenant)
+    async def _send(self, job: Job, destinations: list[Destination]) -> Report:
+        home = job.request.upstream or destinations[0].upstream.name
+        if len(destinations) > 1:
+            destinations = _in_order(destinations, home, job.request.stateful, job.incoming.caller.tenant)
         while True:
-            hop, *hops = hops
-            exchange = Exchange(self._settings, self._planning, self._dispatcher, job, hop)
-            if await exchange.run(foreign=hop.upstream.name != home, has_fallback=bool(hops)):
+            destination, *destinations = destinations
+            exchange = Exchange(self._settings, self._planning, self._dispatcher, job, destination)
+            if await exchange.run(foreign=destination.upstream.name != home, has_fallback=bool(destinations)):
                 self._metrics.overhead.labels(job.incoming.dialect.name).observe(job.planning_seconds)
                 self._recorder.add(job.incoming, job.body.plain, exchange.report)
                 return exchange.report
-            self._metrics.fallbacks.labels(hop.upstream.name).inc()
+            self._metrics.fallbacks.labels(destination.upstream.name).inc()
 
     def _should_ask(self, incoming: Incoming) -> bool:
         """Every other time, for the client's request for a summary is as large, and must go through."""
@@ -97,9 +97,9 @@ class PlannedRelay:
             raise Rejected(429, message, "conversation_tokens")
 
 
-def _in_order(hops: list[Hop], home: str, stateful: bool, tenant: str) -> list[Hop]:
+def _in_order(destinations: list[Destination], home: str, stateful: bool, tenant: str) -> list[Destination]:
     """The upstream that holds the conversation's cache goes first, and resting ones are passed over."""
-    hops = sorted(hops, key=lambda hop: hop.upstream.name != home)
+    ordered = sorted(destinations, key=lambda each: each.upstream.name != home)
     if stateful:
-        hops = [hop for hop in hops if hop.upstream is hops[0].upstream]
-    return [hop for hop in hops if not hop.upstream.circuits.wait(hop.model, tenant)] or hops[:1]
+        ordered = [each for each in ordered if each.upstream is ordered[0].upstream]
+    return [each for each in ordered if not each.upstream.circuits.wait(each.model, tenant)] or ordered[:1]

@@ -12,7 +12,7 @@ from proxy.replay.lanes import Clock, Direct, Proxied, Result
 from proxy.replay.prompts import Prompts
 from proxy.replay.provider import Destination, Provider
 from proxy.settings import Settings
-from proxy.upstream.routes import Routes
+from proxy.upstream.routing import Routes
 
 MODES = ("plan", "economy")
 WAYS = ("direct", *MODES)

@@ -1,1 +1,1 @@
-"""Calls to providers: where they go, and what guards them on the way."""
+"""Calls to providers: where they go, and the limits on them."""

@@ -15,7 +15,7 @@ from proxy.report import Report, Reporter
 from proxy.settings.upstreams import UpstreamEntry, UpstreamSettings
 from proxy.upstream.dispatch import Dispatcher
 from proxy.upstream.own_calls import UpstreamCalls
-from proxy.upstream.routes import Hop, Routes, Upstream
+from proxy.upstream.routing import Destination, Routes, Upstream
 
 _TIMEOUT = 120
 
@@ -24,22 +24,22 @@ class ConfiguredModel:
     def __init__(
         self,
         dialect: str,
-        hop: Hop,
+        destination: Destination,
         dispatcher: Dispatcher,
         catalog: Catalog,
         report: Reporter,
         clock: Callable[[], float],
     ) -> None:
         self._dialect = BY_NAME[dialect]
-        self._hop, self._dispatcher, self._catalog = hop, dispatcher, catalog
+        self._destination, self._dispatcher, self._catalog = destination, dispatcher, catalog
         self._report, self._clock = report, clock
-        self._headers = {"content-type": "application/json", **hop.credentials}
+        self._headers = {"content-type": "application/json", **destination.credentials}
         if dialect == "messages":
             self._headers["anthropic-version"] = "2023-06-01"
 
     async def ask(self, instructions: str, text: str, *, tenant: str, job: str, max_tokens: int) -> str:
-        body = self._dialect.ask(self._hop.model, instructions, text, max_tokens)
-        calls = UpstreamCalls(self._dispatcher, self._hop, self._headers, tenant)
+        body = self._dialect.ask(self._destination.model, instructions, text, max_tokens)
+        calls = UpstreamCalls(self._dispatcher, self._destination, self._headers, tenant)
         began, reply = time.perf_counter(), None
         try:
             reply = self._dialect.replies.read(await calls.post(self._dialect.path, body, {}, _TIMEOUT))
@@ -50,7 +50,7 @@ class ConfiguredModel:
         return reply.text
 
     def _account(self, tenant: str, job: str, sent: int, reply: Reply | None, seconds: float) -> None:
-        upstream, model, now = self._hop.upstream, self._hop.model, self._clock()
+        upstream, model, now = self._destination.upstream, self._destination.model, self._clock()
         usage = Usage(source="estimated")
         if reply:
             plain, output = round(sent / BYTES_PER_TOKEN), round(reply.output_bytes / BYTES_PER_TOKEN)
@@ -96,5 +96,5 @@ def background_model(
         upstream = routes.upstreams.setdefault(entry.name, Upstream(entry, settings, clock))
     else:
         upstream = routes.primary(dialect, model)
-    hop = Hop(upstream, model, upstream.key_headers(key, dialect))
-    return ConfiguredModel(dialect, hop, dispatcher, catalog, report, clock)
+    destination = Destination(upstream, model, upstream.key_headers(key, dialect))
+    return ConfiguredModel(dialect, destination, dispatcher, catalog, report, clock)

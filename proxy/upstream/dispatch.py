@@ -1,7 +1,7 @@
-"""The one way out. Every call passes the breaker, the throttle and the gate, and shares one retry budget."""
+"""Sends every call to an upstream, past its circuits and its limits, and decides on retries."""
 
 import random
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -12,10 +12,10 @@ from providers.reply import Failure
 from proxy.metrics import Metrics
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Store, tenant_prefix
+from proxy.upstream.limits import Allowance, RateLimit
 from proxy.upstream.refusal import Busy
 from proxy.upstream.retry_budget import RetryBudget
-from proxy.upstream.routes import Hop, Upstream
-from proxy.upstream.throttle import Allowance, Throttle
+from proxy.upstream.routing import Destination, Upstream
 from proxy.upstream.transport import Body, Response, Transport, TransportError
 
 TRANSIENT = ("rate_limit", "overloaded", "server")
@@ -24,8 +24,10 @@ _UPSTREAMS_FAULT = ("overloaded", "server")
 
 
 @dataclass(slots=True)
-class Call:
-    hop: Hop
+class UpstreamCall:
+    """One HTTP request to a destination, which may take several attempts."""
+
+    destination: Destination
     url: URL
     headers: Mapping[str, str]
     body: Body
@@ -39,17 +41,19 @@ class Call:
 
 
 class Dispatcher:
+    """Makes single attempts. Its callers loop, and tell it how each one ended."""
+
     def __init__(
         self, settings: UpstreamSettings, store: Store, metrics: Metrics, clock: Callable[[], float]
     ) -> None:
         self._settings, self._metrics, self._clock = settings, metrics, clock
         self._transport = Transport(settings)
-        self._throttle = Throttle(store, settings.queue_seconds, clock)
+        self._rate_limit = RateLimit(store, settings.queue_seconds, clock)
         self._budget = RetryBudget(settings.retry_budget, clock)
 
-    async def open(self, call: Call) -> Response:
+    async def open(self, call: UpstreamCall) -> Response:
         """One attempt: the head of an answer, `Busy` or `TransportError`. The caller closes the answer."""
-        upstream, model = call.hop.upstream, call.hop.model
+        upstream, model = call.destination.upstream, call.destination.model
         if wait := upstream.circuits.wait(model, call.tenant):
             message = f"Upstream {upstream.name} keeps failing, so prefixd is resting it."
             raise Busy(503, message, "circuit_open", wait)
@@ -69,20 +73,20 @@ class Dispatcher:
         self._publish_state(upstream)
         return response
 
-    def succeeded(self, call: Call) -> None:
-        call.hop.upstream.circuits.record_success(call.hop.model, call.tenant)
-        self._publish_state(call.hop.upstream)
+    def record_success(self, call: UpstreamCall) -> None:
+        call.destination.upstream.circuits.record_success(call.destination.model, call.tenant)
+        self._publish_state(call.destination.upstream)
 
-    def failed(self, call: Call, failure: Failure | TransportError) -> None:
-        upstream = call.hop.upstream
+    def record_failure(self, call: UpstreamCall, failure: Failure | TransportError) -> None:
+        upstream, model = call.destination.upstream, call.destination.model
         self._metrics.upstream_failures.labels(upstream.name, failure.kind).inc()
         if isinstance(failure, TransportError) or failure.kind in _UPSTREAMS_FAULT:
             connected = failure.kind != "connect"
-            upstream.circuits.record_failure(call.hop.model, call.tenant, call.number, connected=connected)
+            upstream.circuits.record_failure(model, call.tenant, call.number, connected=connected)
             self._publish_state(upstream)
 
     def retry_pause(
-        self, call: Call, cause: str, causes: Collection[str], retries: int, headers: Mapping[str, str]
+        self, call: UpstreamCall, cause: str, causes: Container[str], retries: int, headers: Mapping[str, str]
     ) -> float | None:
         """Seconds to wait before trying again after `retries` earlier retries, or None to give up."""
         settings = self._settings
@@ -93,22 +97,22 @@ class Dispatcher:
             pause = settings.retry_wait * random.uniform(0.75, 1.25)
         elif pause > settings.retry_max_wait:
             return None
-        if call.hop.upstream.circuits.wait(call.hop.model, call.tenant) > pause:
+        if call.destination.upstream.circuits.wait(call.destination.model, call.tenant) > pause:
             return None
         if not self._budget.spend(call.tenant):
             self._metrics.retries_denied.inc()
             return None
-        self._metrics.retries.labels(call.hop.upstream.name, cause).inc()
+        self._metrics.retries.labels(call.destination.upstream.name, cause).inc()
         return pause
 
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _admit(self, call: Call) -> None:
-        upstream = call.hop.upstream
+    async def _admit(self, call: UpstreamCall) -> None:
+        upstream = call.destination.upstream
         if allowances := self._allowances(call):
             try:
-                if await self._throttle.take(allowances, background=call.background):
+                if await self._rate_limit.take(allowances, background=call.background):
                     self._metrics.throttled.labels(upstream.name, "delayed").inc()
             except Busy:
                 self._metrics.throttled.labels(upstream.name, "refused").inc()
@@ -116,10 +120,10 @@ class Dispatcher:
         if not call.charged:
             call.charged = True
             self._budget.earn(call.tenant)
-        await upstream.gate.enter(background=call.background)
+        await upstream.concurrency.acquire(background=call.background)
 
-    def _allowances(self, call: Call) -> list[Allowance]:
-        upstream, settings = call.hop.upstream, self._settings
+    def _allowances(self, call: UpstreamCall) -> list[Allowance]:
+        upstream, settings = call.destination.upstream, self._settings
         limits = []
         if upstream.rpm or upstream.tpm:
             key = f"rate:v1:{{{upstream.name}}}"
@@ -142,7 +146,7 @@ class Dispatcher:
 
 def _release(upstream: Upstream, model: str, number: int) -> None:
     upstream.circuits.end(model, number)
-    upstream.gate.leave()
+    upstream.concurrency.release()
 
 
 def _retry_after(headers: Mapping[str, str], now: float) -> float | None:

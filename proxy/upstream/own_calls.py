@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 
 from providers.failures import classify
 from providers.reply import Failure
 from proxy.planning.contract import CallFailed
-from proxy.upstream.dispatch import TRANSIENT, Call, Dispatcher
+from proxy.upstream.dispatch import TRANSIENT, Dispatcher, UpstreamCall
 from proxy.upstream.refusal import Busy
-from proxy.upstream.routes import Hop
+from proxy.upstream.routing import Destination
 from proxy.upstream.transport import TransportError, without_frames
 
 # No SDK stands behind these calls to retry them, so more is retried than for a client.
@@ -19,9 +20,14 @@ _BYTES_A_TOKEN = 4
 
 class UpstreamCalls:
     def __init__(
-        self, dispatcher: Dispatcher, hop: Hop, headers: Mapping[str, str], tenant: str, query: str = ""
+        self,
+        dispatcher: Dispatcher,
+        destination: Destination,
+        headers: Mapping[str, str],
+        tenant: str,
+        query: str = "",
     ) -> None:
-        self._dispatcher, self._hop, self._headers = dispatcher, hop, headers
+        self._dispatcher, self._destination, self._headers = dispatcher, destination, headers
         self._tenant, self._query = tenant, query
 
     async def post(self, path: str, body: bytes, headers: Mapping[str, str], timeout: float) -> bytes:
@@ -36,26 +42,28 @@ class UpstreamCalls:
         # This is not the caller's request, so it must not carry that request's idempotency key.
         headers = {name: value for name, value in self._headers.items() if name != "idempotency-key"}
         # A server without a model list is no reason to rest a model.
-        hop = self._hop if body else Hop(self._hop.upstream, "", self._hop.credentials)
-        url = hop.upstream.url(path, self._query)
+        destination = self._destination if body else replace(self._destination, model="")
+        url = destination.upstream.url(path, self._query)
         tokens = len(body or b"") // _BYTES_A_TOKEN
-        call = Call(hop, url, {**headers, **extra}, body, self._tenant, method, tokens, background=True)
+        call = UpstreamCall(
+            destination, url, {**headers, **extra}, body, self._tenant, method, tokens, background=True
+        )
         try:
             async with asyncio.timeout(timeout):
                 return await self._with_retries(call)
         except TimeoutError:
-            raise CallFailed(f"{hop.upstream.name} gave no answer within {timeout:g} s") from None
+            raise CallFailed(f"{destination.upstream.name} gave no answer within {timeout:g} s") from None
         except Busy as busy:
             raise CallFailed(str(busy)) from None
 
-    async def _with_retries(self, call: Call) -> bytes:
+    async def _with_retries(self, call: UpstreamCall) -> bytes:
         retries = 0
         while True:
             answer, headers = await self._attempt(call)
             if isinstance(answer, bytes):
-                self._dispatcher.succeeded(call)
+                self._dispatcher.record_success(call)
                 return answer
-            self._dispatcher.failed(call, answer)
+            self._dispatcher.record_failure(call, answer)
             pause = self._dispatcher.retry_pause(call, answer.kind, _RETRIED, retries, headers)
             if pause is None:
                 break
@@ -64,9 +72,11 @@ class UpstreamCalls:
         # The provider's own words can quote the prompt or the key, and this message gets logged.
         status = f" ({answer.status})" if isinstance(answer, Failure) else ""
         too_long = answer.kind in ("overflow", "too_large")
-        raise CallFailed(f"{call.hop.upstream.name} failed: {answer.kind}{status}", too_long=too_long)
+        raise CallFailed(f"{call.destination.upstream.name} failed: {answer.kind}{status}", too_long=too_long)
 
-    async def _attempt(self, call: Call) -> tuple[bytes | Failure | TransportError, Mapping[str, str]]:
+    async def _attempt(
+        self, call: UpstreamCall
+    ) -> tuple[bytes | Failure | TransportError, Mapping[str, str]]:
         try:
             response = await self._dispatcher.open(call)
             try:

@@ -12,7 +12,7 @@ import pytest
 
 from proxy.planning.request import Received
 from proxy.relay.exchange import Job
-from proxy.upstream.dispatch import Call
+from proxy.upstream.dispatch import UpstreamCall
 from tests.proxy.scripted import (
     CHAT,
     DONE,
@@ -36,7 +36,7 @@ def ended(proxy, ending):
     services = proxy.app.services
     eventually(lambda: services.front.in_flight == 0)
     assert services.front.bodies.held == 0
-    assert not any(upstream.gate.active for upstream in services.routes.upstreams.values())
+    assert not any(upstream.concurrency.active for upstream in services.routes.upstreams.values())
 
 
 def raw_request(proxy, body, length=None):
@@ -161,4 +161,6 @@ def test_a_body_is_freed_without_waiting_for_the_garbage_collector(bench, reques
     for _ in range(2):
         with suppress(httpx2.RemoteProtocolError):
             ask(proxy, question(stream=True))
-    eventually(lambda: not any(type(thing) in (Job, Received, Call) for thing in gc.get_objects()), seconds=2)
+    eventually(
+        lambda: not any(type(thing) in (Job, Received, UpstreamCall) for thing in gc.get_objects()), seconds=2
+    )

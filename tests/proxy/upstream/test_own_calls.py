@@ -10,9 +10,8 @@ from proxy.planning.contract import CallFailed
 from proxy.services import standalone_model
 from proxy.settings import Settings
 from proxy.store import open_store
-from proxy.upstream.gate import Gate
+from proxy.upstream.limits import Allowance, ConcurrencyLimit, RateLimit
 from proxy.upstream.refusal import Busy
-from proxy.upstream.throttle import Allowance, Throttle
 from tests.proxy.scripted import answer, failure
 
 
@@ -68,7 +67,7 @@ async def test_own_calls_pass_the_breaker(bench, store):
 
 
 async def test_own_calls_leave_part_of_an_allowance_to_users(bench, store):
-    throttle, tokens = Throttle(store, 0, bench.clock), lambda amount: [Allowance("tpm", "k", 100, amount)]
+    throttle, tokens = RateLimit(store, 0, bench.clock), lambda amount: [Allowance("tpm", "k", 100, amount)]
     await throttle.take(tokens(80), background=True)
     with pytest.raises(Busy):
         await throttle.take(tokens(1), background=True)
@@ -76,19 +75,19 @@ async def test_own_calls_leave_part_of_an_allowance_to_users(bench, store):
 
 
 async def test_a_short_wait_for_the_throttle_is_taken(bench, store):
-    throttle, one = Throttle(store, 5, bench.clock), [Allowance("rpm", "k", 1, 1)]
+    throttle, one = RateLimit(store, 5, bench.clock), [Allowance("rpm", "k", 1, 1)]
     await throttle.take(one, background=False)
     times = iter([bench.clock.now + 119.9, bench.clock.now + 120])
-    assert await Throttle(store, 5, lambda: next(times)).take(one, background=False) >= 0.09
+    assert await RateLimit(store, 5, lambda: next(times)).take(one, background=False) >= 0.09
 
 
 async def test_a_waiting_user_goes_before_an_own_call_that_came_first():
-    gate = Gate("u", 1, 5)
-    await gate.enter(background=False)
-    own, user = (asyncio.create_task(gate.enter(background=background)) for background in (True, False))
+    limit = ConcurrencyLimit("u", 1, 5)
+    await limit.acquire(background=False)
+    own, user = (asyncio.create_task(limit.acquire(background=background)) for background in (True, False))
     await asyncio.sleep(0)
-    gate.leave()
+    limit.release()
     await user
     assert not own.done()
-    gate.leave()
+    limit.release()
     await own

@@ -16,7 +16,7 @@ from proxy.access import Caller
 from proxy.planning.contract import Rejected
 from proxy.settings.upstreams import UpstreamEntry, UpstreamSettings
 from proxy.upstream.breaker import Circuits
-from proxy.upstream.gate import Gate
+from proxy.upstream.limits import ConcurrencyLimit
 
 _VERSIONED = re.compile(r"/(v\d\w*|deployments)(/|$)")
 # Where a vendor's own host serves the compatible API.
@@ -29,12 +29,15 @@ _VENDOR_PATHS = {
 
 
 class Upstream:
+    """A configured server, with its circuits and its limits."""
+
     def __init__(self, entry: UpstreamEntry, settings: UpstreamSettings, clock: Callable[[], float]) -> None:
         self.entry, self.name = entry, entry.name
         self.kind = entry.kind or kind_of(entry.url)
         self.rpm, self.tpm = entry.rpm or settings.upstream_rpm, entry.tpm or settings.upstream_tpm
         self.circuits = Circuits(settings.breaker_failures, settings.breaker_seconds, clock)
-        self.gate = Gate(entry.name, entry.max_active or settings.upstream_max_active, settings.queue_seconds)
+        max_active = entry.max_active or settings.upstream_max_active
+        self.concurrency = ConcurrencyLimit(entry.name, max_active, settings.queue_seconds)
         url = URL(entry.url)
         self.origin, self._query = url.origin(), url.raw_query_string
         self._base = url.raw_path.rstrip("/") or _VENDOR_PATHS.get(kind_of(entry.url), "")
@@ -64,8 +67,8 @@ class Upstream:
 
 
 @dataclass(slots=True)
-class Hop:
-    """One place to try."""
+class Destination:
+    """An upstream, the model to ask it for, and the credential to send it."""
 
     upstream: Upstream
     model: str
@@ -74,8 +77,10 @@ class Hop:
 
 
 class Routes:
+    """The table of upstreams, and the choice among them for a request."""
+
     def __init__(self, settings: UpstreamSettings, clock: Callable[[], float]) -> None:
-        self.upstreams = {entry.name: Upstream(entry, settings, clock) for entry in _entries(settings)}
+        self.upstreams = {entry.name: Upstream(entry, settings, clock) for entry in _list_entries(settings)}
         self._patterned = [upstream for upstream in self.upstreams.values() if upstream.entry.models]
         self.by_model = bool(self._patterned)
         self._default = self.upstreams["default"] if settings.upstream else None
@@ -88,34 +93,36 @@ class Routes:
                 return upstream
         return self._default or self.upstreams["anthropic" if dialect == "messages" else "openai"]
 
-    def chain(self, dialect: str, model: str, caller: Caller) -> list[Hop]:
+    def destinations(self, dialect: str, model: str, caller: Caller) -> list[Destination]:
         """The model's upstream, then those of its fallbacks that this caller can use."""
         primary = self.primary(dialect, model)
-        first = _hop(primary, model, dialect, caller, meant=True)
+        first = _resolve(primary, model, dialect, caller, is_callers_upstream=True)
         if first is None:
             message = f"The key of upstream {primary.name} is lent only to callers with a proxy key."
             raise Rejected(401, message, "no_proxy_key")
-        hops = [first]
+        destinations = [first]
         for fallback in primary.entry.fallbacks:
             upstream = self.upstreams[fallback.upstream]
-            meant = first.own_account and upstream.origin == primary.origin
-            hop = _hop(upstream, fallback.model or model, dialect, caller, meant=meant)
-            if hop and dialect in upstream.entry.dialects:
-                hops.append(hop)
-        return hops
+            is_callers_upstream = first.own_account and upstream.origin == primary.origin
+            found = _resolve(upstream, fallback.model or model, dialect, caller, is_callers_upstream)
+            if found and dialect in upstream.entry.dialects:
+                destinations.append(found)
+        return destinations
 
 
-def _hop(upstream: Upstream, model: str, dialect: str, caller: Caller, *, meant: bool) -> Hop | None:
-    """`meant`: this is where the caller meant its own credential to go."""
+def _resolve(
+    upstream: Upstream, model: str, dialect: str, caller: Caller, is_callers_upstream: bool
+) -> Destination | None:
+    """None if its key is not lent to this caller. A caller's credential goes to its own upstream only."""
     entry = upstream.entry
     if entry.key and caller.may_borrow:
-        return Hop(upstream, model, upstream.key_headers(entry.key, dialect))
-    if meant and entry.caller_key and (caller.credentials or not entry.key):
-        return Hop(upstream, model, caller.credentials, own_account=True)
-    return None if entry.key else Hop(upstream, model, {})
+        return Destination(upstream, model, upstream.key_headers(entry.key, dialect))
+    if is_callers_upstream and entry.caller_key and (caller.credentials or not entry.key):
+        return Destination(upstream, model, caller.credentials, own_account=True)
+    return None if entry.key else Destination(upstream, model, {})
 
 
-def _entries(settings: UpstreamSettings) -> list[UpstreamEntry]:
+def _list_entries(settings: UpstreamSettings) -> list[UpstreamEntry]:
     """The operator's upstreams, then the built-in ones that are in use and that none of those replaces."""
     entries = list(settings.upstreams)
     built_in = [

@@ -4,13 +4,13 @@ import pytest
 
 from proxy.access import Caller
 from proxy.settings import Settings
-from proxy.upstream.routes import Routes
+from proxy.upstream.routing import Routes
 
 CALLER = Caller("t", True, {"authorization": "Bearer mine"})
 
 
-def chain(model="m", dialect="chat", caller=CALLER, **settings):
-    return Routes(Settings(**settings), time.time).chain(dialect, model, caller)
+def destinations(model="m", dialect="chat", caller=CALLER, **settings):
+    return Routes(Settings(**settings), time.time).destinations(dialect, model, caller)
 
 
 @pytest.mark.parametrize(
@@ -30,11 +30,11 @@ def chain(model="m", dialect="chat", caller=CALLER, **settings):
     ],
 )
 def test_an_address_is_completed(configured, base):
-    assert str(chain(upstream=configured)[0].upstream.url("/v1/models")) == f"{base}/models"
+    assert str(destinations(upstream=configured)[0].upstream.url("/v1/models")) == f"{base}/models"
 
 
 def test_queries_are_joined_and_other_paths_start_at_the_root():
-    upstream = chain(upstream="http://h/x/v1?api-version=1")[0].upstream
+    upstream = destinations(upstream="http://h/x/v1?api-version=1")[0].upstream
     assert str(upstream.url("/props", "a=b")) == "http://h/x/props?api-version=1&a=b"
 
 
@@ -49,7 +49,7 @@ def test_the_first_pattern_that_speaks_the_dialect_wins():
         ("claude-opus", "messages"),
         ("gpt", "chat"),
     ]
-    assert [chain(*pair, upstreams=upstreams)[0].upstream.name for pair in asked] == [
+    assert [destinations(*pair, upstreams=upstreams)[0].upstream.name for pair in asked] == [
         "a",
         "b",
         "anthropic",
@@ -70,8 +70,17 @@ def test_a_callers_credential_stays_with_the_origin_it_was_meant_for():
         {"name": "keyed", "url": "http://c", "kind": "azure", "key": "ours"},
     ]
     mine = CALLER.credentials
-    assert [hop.credentials for hop in chain(upstreams=upstreams)] == [mine, mine, {}, {"api-key": "ours"}]
+    assert [destination.credentials for destination in destinations(upstreams=upstreams)] == [
+        mine,
+        mine,
+        {},
+        {"api-key": "ours"},
+    ]
     stranger = Caller("t", False, mine)
-    assert [hop.credentials for hop in chain(caller=stranger, upstreams=upstreams)] == [mine, mine, {}]
+    assert [
+        destination.credentials for destination in destinations(caller=stranger, upstreams=upstreams)
+    ] == [mine, mine, {}]
     upstreams[0]["caller_key"] = False
-    assert [hop.credentials for hop in chain(caller=stranger, upstreams=upstreams)] == [{}, {}, {}]
+    assert [
+        destination.credentials for destination in destinations(caller=stranger, upstreams=upstreams)
+    ] == [{}, {}, {}]
