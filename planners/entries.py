@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from planners.edits import NO_EDITS, Edits, Record
 from providers import rawjson
 
-VERSION = 1
+VERSION = 2
+_READABLE = (1, 2)
 
 
 class UnknownFormat(ValueError):
@@ -22,6 +23,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     since: float  # when the oldest entry that it depends on was written
     changes: dict[str, Any]  # fields of `Edits` that it sets
     records: tuple[Record, ...]  # those that it appends
+    withdrawn: int = 0  # how many of the newest records it first takes away
 
 
 class Head(Struct, frozen=True):
@@ -33,26 +35,26 @@ class Head(Struct, frozen=True):
 
 
 def entry_for(head: Head, edits: Edits, now: float, max_age: float) -> Entry:
-    """Start afresh when records were withdrawn, and before the entries depended on expire."""
-    old = head.edits
-    extends = head.id and edits.records[: len(old.records)] == old.records and now - head.since < max_age
-    if not extends:
-        old = NO_EDITS
+    """Start afresh before the entries that it depends on expire."""
+    extends = head.id and now - head.since < max_age
+    old = head.edits if extends else NO_EDITS
+    pairs = enumerate(zip(old.records, edits.records, strict=False))
+    kept = next((index for index, (a, b) in pairs if a != b), min(len(old.records), len(edits.records)))
     names = [name for name in Edits.__struct_fields__ if name != "records"]
     return Entry(
         parent=head.id if extends else "",
         since=head.since if extends else now,
         changes={name: getattr(edits, name) for name in names if getattr(edits, name) != getattr(old, name)},
-        records=edits.records[len(old.records) :],
+        records=edits.records[kept:],
+        withdrawn=len(old.records) - kept,
     )
 
 
 def apply(parent: Head, entry_id: str, entry: Entry) -> Head:
     changed = msgspec.convert(entry.changes, Edits)
     changes = {name: getattr(changed, name) for name in entry.changes}
-    return Head(
-        entry_id, replace(parent.edits, records=parent.edits.records + entry.records, **changes), entry.since
-    )
+    kept = parent.edits.records[: len(parent.edits.records) - entry.withdrawn]
+    return Head(entry_id, replace(parent.edits, records=kept + entry.records, **changes), entry.since)
 
 
 def encode(entry: Entry) -> bytes:
@@ -63,7 +65,7 @@ def encode(entry: Entry) -> bytes:
 def decode(raw: bytes) -> Entry:
     try:
         fields = rawjson.loads(raw)
-        if fields["version"] == VERSION:
+        if fields["version"] in _READABLE:
             return msgspec.convert(fields, Entry)
     except (ValueError, LookupError, TypeError):
         pass

@@ -34,7 +34,6 @@ class Habit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     values: bytes  # as first seen
     varying: frozenset[bytes] = frozenset()
     drifting: frozenset[bytes] = frozenset()  # slots seen to change within a conversation
-    restless: frozenset[bytes] = frozenset()  # those that change on every turn, as no customer's id does
     tally: Tally = Tally()
     chained: bool = False  # some callers leave their history with the provider
     used: dict[bytes, float] = {}  # when each fixed prefix, as received or as sent, last reached a model

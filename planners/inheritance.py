@@ -1,48 +1,34 @@
 """Which of an earlier request's edits this one may repeat.
 
-Two customers can send the same words under instructions that name each of them. So a value that was
-put in one request's prompt is repeated only for a request that
-
-- states that value itself, or differs only by a clock that has ticked;
-- or is certainly the same conversation;
-- or is presumed to be: it holds a reply that only one caller was given. A client could have written a
-  stock reply into its history by itself, so then its instructions must not differ in what may be an id.
+Two customers can send the same words under instructions that name each of them, and nothing in those
+words tells them apart. So text that a request does not itself hold is repeated for it only on proof that
+it is the same conversation: a session id, or an unguessable id that prefixd relayed.
 """
-
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from planners.clocks import ticked
 from planners.editors import additions
 from planners.editors.placeholders import current_values, names
 from planners.edits import NO_EDITS, Edits, Record
-from planners.records import is_derived, is_stated, live, newest, record_digest
+from planners.records import is_recalled, is_stated, newest, record_digest
 from planners.situation import Situation
 from planners.turn import Turn
 
 
-class Inheritance(NamedTuple):
-    edits: Edits
-    presumed: bool = False
-
-
-def inherit(situation: Situation, edits: Edits) -> Inheritance:
-    lineage, parent = situation.lineage, situation.lineage.parent
+def inherit(situation: Situation, edits: Edits) -> Edits:
+    parent = situation.lineage.parent
     if parent is None or parent.dialect != situation.prompt.dialect.name or edits is NO_EDITS:
-        return Inheritance(NO_EDITS)
+        return NO_EDITS
     edits = _for_this_history(situation, parent, edits)
-    # Else the parent had its edits on grounds that this request lacks, however alike the two are.
-    parent_stated_all = not (parent.presumed or parent.unique_from)
-    if lineage.certain or (parent_stated_all and parent.variant == situation.variant):
-        return Inheritance(edits)
-    current = {record.key: record for record in (*current_values(situation, edits), *situation.stated)}
-    if parent_stated_all and _only_clocks_differ(situation, parent, edits, current):
-        return Inheritance(edits)
-    safe = _for_a_look_alike(situation, edits, current)
-    if safe != edits and _may_presume(situation, parent, edits):
-        return Inheritance(edits, presumed=True)
-    return Inheritance(safe)
+    return edits if situation.lineage.certain else _without_proof(situation, parent, edits)
+
+
+def may_read_summary(situation: Situation, variant: bytes, archived: int) -> bool:
+    """Whether a summary of the first `archived` messages, made for a request of that variant, is its own."""
+    lineage = situation.lineage
+    if variant == situation.variant or situation.hints.named or 0 < lineage.unique_from <= archived:
+        return True
+    return lineage.certain and lineage.parent is not None and lineage.parent.variant == variant
 
 
 def _for_this_history(situation: Situation, parent: Turn, edits: Edits) -> Edits:
@@ -84,52 +70,25 @@ def _without_a_siblings_own(situation: Situation, parent: Turn, edits: Edits) ->
     return replace(edits, records=records)
 
 
-def _may_presume(situation: Situation, parent: Turn, edits: Edits) -> bool:
-    lineage, system = situation.lineage, situation.system
-    if not lineage.sole or lineage.telling:
-        return lineage.sole
-    restless = parent.restless | (situation.habit.restless if situation.habit else frozenset())
-    before, keys, elapsed = live(edits.records), names(edits), situation.now - parent.time
-    return parent.template == system.template and all(
-        keys.get(slot) in before and ticked(before[keys[slot]].body, system.values[slot], elapsed)
-        for slot in system.changed_since(parent.values) - restless
-    )
-
-
-def _only_clocks_differ(situation: Situation, parent: Turn, edits: Edits, current: dict[str, Record]) -> bool:
-    lineage = situation.lineage
-    same_asker = parent.identity == situation.hints.identity and parent.template == situation.system.template
-    if not same_asker or lineage.contradicted or lineage.previous is None:
-        return False
-    if not situation.system.changed_since(parent.values) <= set(edits.placeholders):
-        return False
-    elapsed = situation.now - parent.time
-    return all(
-        key in current and _same_or_ticked(record, current[key], elapsed)
-        for key, record in live(edits.records).items()
-        if not _is_shared(situation, record)
-    )
-
-
-def _for_a_look_alike(situation: Situation, edits: Edits, current: dict[str, Record]) -> Edits:
+def _without_proof(situation: Situation, parent: Turn, edits: Edits) -> Edits:
+    """Only what this request could have produced by itself."""
+    own = {
+        (record.key, record_digest(record))
+        for record in (*current_values(situation, edits), *situation.stated)
+    }
+    # A value that will change goes at the end each time. Left in place, its removal would break the prefix.
+    drifting = situation.habit.drifting if situation.habit else frozenset()
+    moving = {name for slot, name in names(edits).items() if slot in drifting}
     records = tuple(
         record
         for record in edits.records
-        if _is_shared(situation, record) or (record.key in current and _same(record, current[record.key]))
+        if is_recalled(record) or (record.key, record_digest(record)) in own
+        if record.key not in moving or record.at == situation.insertion_point
     )
-    compaction = None if edits.compaction and edits.compaction.private else edits.compaction
+    # A summary can repeat anything in the prompt that it was made from.
+    same_prompt = parent.variant == situation.variant and not (parent.presumed or parent.unique_from)
+    compaction = (
+        None if edits.compaction and edits.compaction.private and not same_prompt else edits.compaction
+    )
     tools = () if edits.tool_changes else edits.tools
     return replace(edits, records=records, compaction=compaction, pin=None, tools=tools, tool_changes=())
-
-
-def _is_shared(situation: Situation, record: Record) -> bool:
-    """What was recalled from a project's memories is for anyone in that project."""
-    return record.key.startswith(("memory:", "passage:")) and bool(situation.hints.project)
-
-
-def _same_or_ticked(old: Record, new: Record, elapsed: float) -> bool:
-    return _same(old, new) or (is_derived(old) and ticked(old.body, new.body, elapsed))
-
-
-def _same(one: Record, other: Record) -> bool:
-    return record_digest(one) == record_digest(other)

@@ -35,7 +35,7 @@ def observe(before: Turn | None, now: Turn, side: Side, prompt: Prompt, expired:
             return Observation(reset)
     old: Outline = getattr(before, side)
     new: Outline = getattr(now, side)
-    common = _common(old, new, prompt)
+    common = _common(old, new, prompt, before.provisional if side == "sent" else 0)
     key_changed = before.key != now.key if side == "sent" else before.client_key != now.client_key
     reasons = (
         ("stable_changed", old.system != new.system),
@@ -52,7 +52,7 @@ def observe(before: Turn | None, now: Turn, side: Side, prompt: Prompt, expired:
     return Observation(reset, common.tokens, common.size, common.messages, common.lane, common.segment)
 
 
-def _common(old: Outline, new: Outline, prompt: Prompt) -> Observation:
+def _common(old: Outline, new: Outline, prompt: Prompt, provisional: int) -> Observation:
     tools, system, messages = prompt.prefix_tools, prompt.system, prompt.messages
     if old.tools != new.tools:
         same = shared(old.tools, tools.segments)
@@ -64,7 +64,7 @@ def _common(old: Outline, new: Outline, prompt: Prompt) -> Observation:
     same = old.shared_messages(messages)
     tokens = prompt.fixed_tokens + messages.tokens_before(same)
     size = tools.size + system.size + messages.size_before(same)
-    if same == old.count:
+    if same == old.count or 0 < provisional <= same:
         return Observation("", tokens, size, same)
     return Observation("", tokens, size, same, "messages", same)
 

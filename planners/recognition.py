@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from planners.hints import Hints
 from planners.turn import SHORT, Turn, short_trace
@@ -20,7 +19,6 @@ from providers.prompt import Prompt
 
 CONTINUED = "+"  # ends the field of a continuation
 SIBLINGS = 8  # requests kept at one place, so that a look-up costs the same however many open alike
-_TELLING_CHARS = 80  # a reply this long does not recur by chance
 
 Siblings = Mapping[str, Turn]
 
@@ -36,12 +34,9 @@ class Lineage(Struct, frozen=True, kw_only=True):
     reach: int = 0  # how many messages it shares with `parent`
     unique_from: int = 0
     certain: bool = False  # this is the parent's conversation, or a fork of it, beyond doubt
-    sole: bool = False  # only one caller was given the reply that this history holds
-    telling: bool = False  # and that reply is too long to be a stock phrase
     repeat: bool = False  # the very same request came before
     rewound: bool = False  # and the conversation had moved on from it
     branched: bool = False  # it needs a new id, because a look-alike has the one that it would get
-    contradicted: bool = False  # the reply in the history is not the one that we relayed
     origin: str = ""  # the field of the request that it continues
     origin_at: int = 0  # and that request's length
     branches: int = 1
@@ -51,8 +46,10 @@ class Lineage(Struct, frozen=True, kw_only=True):
 class Asker:
     """The request to be recognised."""
 
-    def __init__(self, prompt: Prompt, hints: Hints, variant: bytes, template: bytes, sees_all: bool) -> None:
-        self.sees_all = sees_all  # the store answered, so other replicas' requests are among those found
+    def __init__(
+        self, prompt: Prompt, hints: Hints, variant: bytes, template: bytes, trusts_ids: bool
+    ) -> None:
+        self.trusts_ids = trusts_ids  # false once the model has given one id to two callers
         self.prompt, self.hints, self.variant, self.template = prompt, hints, variant, template
         self.length = len(prompt.messages)
         self.opening = not prompt.messages.newest_exchange
@@ -75,9 +72,6 @@ def recognise(asker: Asker, found: Sequence[tuple[int, Siblings]], last_of_sessi
     if best and best.parent and best.reach == asker.length and not best.certain:
         # A look-alike may have got here first, while our own conversation is one step behind.
         behind = next(own, None)
-        if behind:
-            best = replace(best, sole=behind.sole, telling=behind.telling)
-        assert best.parent
         if behind and behind.parent and behind.parent.conversation != best.parent.conversation:
             overtaken = behind.parent.time > best.parent.time or not best.repeat
             best = behind if overtaken else best
@@ -140,9 +134,10 @@ class _Place:
 
     def _asked_again(self, end: Turn, onward: Turn | None) -> Lineage:
         asker = self.asker
-        certain = bool(end.unique_from) or asker.hints.named
+        unique_from = end.unique_from if asker.trusts_ids else 0
+        certain = bool(unique_from) or asker.hints.named
         repeat = end.variant == asker.variant
-        if asker.hints.declared or end.unique_from:
+        if asker.hints.declared or unique_from:
             same = True
         elif asker.opening:
             same = not onward and (
@@ -154,7 +149,7 @@ class _Place:
             parent=end,
             previous=(onward or end) if same else None,
             reach=self.position,
-            unique_from=end.unique_from,
+            unique_from=unique_from,
             certain=certain and same,
             repeat=repeat,
             rewound=same and onward is not None,
@@ -183,28 +178,13 @@ class _Place:
             reach=reach if parent is onward else self.position,
             unique_from=unique_from,
             certain=certain,
-            sole=bool(end and not certain and self._is_sole(end)),
-            telling=not certain and len(self._reply_prose) >= _TELLING_CHARS,
             rewound=self.position == asker.length,
             branched=look_alike,
-            contradicted=contradicted,
             origin=origin,
             origin_at=self.position,
             branches=onward.branches + 1 if onward else 1,
             generation=parent.generation,
         )
-
-    def _is_sole(self, end: Turn) -> bool:
-        """Whoever else holds this history got here through us too, and was given the same reply."""
-        others = [
-            turn for field, turn in self.turns.items() if not field.endswith(CONTINUED) and turn is not end
-        ]
-        if end.presumed:
-            others = [turn for turn in others if turn.time > end.time]  # the earlier were its own retries
-        evicted = len(self.turns) >= SIBLINGS and len(self._reply_prose) < _TELLING_CHARS
-        if evicted or not (self.asker.sees_all and end.asked and end.reply_text == self._reply_text):
-            return False
-        return all(turn.asked == 1 and turn.reply_text not in (b"", self._reply_text) for turn in others)
 
     def _is_look_alike(self, end: Turn | None, onward: Turn, reach: int, certain: bool) -> bool:
         """Whether `onward` is someone else's, rather than a turn that this client has rewritten."""
@@ -218,6 +198,8 @@ class _Place:
         return onward.calls == 1 and (same_examples or onward.template != asker.template)
 
     def _unique_from(self, end: Turn | None, onward: Turn | None, reach: int) -> int:
+        if not self.asker.trusts_ids:
+            return 0
         if end and end.unique_from:
             return end.unique_from
         if end and (echoed := self._echoed(end)):
@@ -262,9 +244,5 @@ class _Place:
         }
 
     @lazy
-    def _reply_prose(self) -> str:
-        return "".join(text for _, kind, text in self._reply if kind == "text")
-
-    @lazy
     def _reply_text(self) -> bytes:
-        return fingerprint(self._reply_prose)
+        return fingerprint("".join(text for _, kind, text in self._reply if kind == "text"))

@@ -89,6 +89,11 @@ def is_derived(record: Record) -> bool:
     return record.key.startswith((VALUE_PREFIX, ADDITIONS_KEY)) and not is_stated(record)
 
 
+def is_recalled(record: Record) -> bool:
+    """Whether it came from the project's memories or from the request's own history."""
+    return record.key.startswith(("memory:", PASSAGE_PREFIX))
+
+
 def is_stated(record: Record) -> bool:
     """Whether the caller put it in the `prefixd` field."""
     return not _RESERVED.fullmatch(record.key)

@@ -44,7 +44,6 @@ class Situation:
     earlier_tools: tuple[str, ...] = ()  # the parent's tools, when they were others
     earlier_lines: bytes = b""  # the lines of the parent's instructions, when they were others
     shards: int = 1
-    presumed: bool = False  # see `Turn.presumed`
 
     @property
     def opens(self) -> bool:
@@ -64,8 +63,6 @@ class Situation:
     @lazy
     def restless(self) -> frozenset[bytes]:
         previous = self.lineage.previous
-        if previous and self.lineage.repeat:
-            return previous.restless
         return frozenset(self.system.changed_since(previous.values) if previous else ())
 
     @lazy

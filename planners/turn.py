@@ -63,8 +63,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     reply_text: bytes = b""
     asked: int = 1  # how often this very request was answered
     branches: int = 1  # how many requests have continued the one before it
-    presumed: bool = False  # its edits hold text that it neither stated nor has certainly inherited
-    restless: frozenset[bytes] = frozenset()  # slots whose values differ from the request before
+    presumed: bool = False  # only in format 1: its edits may hold text that was inherited without proof
     novel: bool = False  # it opened a conversation under instructions not seen before
 
     # For the next request's observation.
@@ -73,6 +72,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     model: str = ""
     received: Outline
     sent: Outline
+    provisional: int = 0  # where it was sent records that the next request drops, unless that has proof
     compaction: str = ""
     key: bytes = b""
     client_key: bytes = b""

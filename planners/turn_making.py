@@ -113,14 +113,13 @@ def _turn(situation: Situation, bearings: Bearings, draft: Draft) -> Turn:
         unique_from=lineage.unique_from,
         asked=0,
         branches=lineage.branches,
-        presumed=situation.presumed,
-        restless=situation.restless,
         novel=previous is None and situation.habit is None,
         dialect=prompt.dialect.name,
         upstream=situation.upstream,
         model=situation.model,
         received=received,
         sent=received if unchanged and not depth else outline(sent, depth),
+        provisional=_provisional(situation, bearings.edits, sent),
         compaction=compaction.id if compaction else "",
         key=_key(sent, *draft.headers.values()),
         client_key=_key(prompt),
@@ -135,6 +134,13 @@ def _turn(situation: Situation, bearings: Bearings, draft: Draft) -> Turn:
         scale=previous.scale if previous and previous.model == situation.model else 1.0,
         spent=previous.spent if previous else 0,
     )
+
+
+def _provisional(situation: Situation, edits: Edits, sent: Prompt) -> int:
+    if situation.lineage.certain or not edits.records:
+        return 0
+    newest = range(sent.messages.newest_exchange, len(sent.messages))
+    return next((index for index in newest if sent.messages[index].ours == "records"), 0)
 
 
 def _key(prompt: Prompt, *headers: str) -> bytes:

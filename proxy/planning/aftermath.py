@@ -59,6 +59,8 @@ class Aftermath:
         if reply.complete:
             self.preparation.consider(plan, turn.tokens + usage.output)
             self.keep_warm.watch(plan, turn)
+        if turn.reply_ids and not turn.unique_from:
+            await self.learning.from_ids(situation, plan.sent, turn)
         if self.capture_prompts:
             plan.report.diff = await capture(self.mirror, plan)
 

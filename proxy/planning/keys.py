@@ -34,6 +34,10 @@ def held(tenant: str, name: bytes) -> str:
     return f"{ledger_prefix(tenant)}held:{digest(name).hex()}"
 
 
+def relayed_id(tenant: str, name: bytes) -> str:
+    return f"{tenant_prefix(tenant)}relayed:{name.hex()}"
+
+
 def captured(tenant: str, owner: str, segment: bytes) -> str:
     return f"{ledger_prefix(tenant)}text:{owner}:{segment.hex()}"
 

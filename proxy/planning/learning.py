@@ -14,17 +14,24 @@ from planners.lessons import LESSON_VERSION, NO_LESSON, Lesson
 from planners.situation import Situation
 from planners.turn import Turn
 from planners.warmth import in_recent_use, prefix_name
+from providers.hashing import digest
 from providers.prompt import Prompt
 from proxy.planning import keys
+from proxy.planning.firsts import Firsts
 from proxy.planning.mirror import Fields, Mirror, unpacker
 from proxy.planning.request import Received
 
 LESSON_SECONDS = 86400  # servers are upgraded, and windows raised
+REPEATS_IDS = "repeats_ids"
 _USE_SECONDS = 30  # how stale the note of a prefix's last use may be
 _REQUESTS_A_KEY = 15  # a minute; past this, a provider spills a key's traffic to other machines
 _MOST_SHARDS = 256
 _MOST_RATES = 10_000
 _NOVELTY_VERSION = 1
+
+
+class _Flag(Struct, frozen=True):
+    version: int = 1
 
 
 class _Novelty(Struct, frozen=True):
@@ -38,8 +45,8 @@ _unpack_novelty = unpacker(_Novelty, _NOVELTY_VERSION)
 
 
 class Learning:
-    def __init__(self, mirror: Mirror, ttl: float) -> None:
-        self._mirror, self._ttl = mirror, ttl
+    def __init__(self, mirror: Mirror, firsts: Firsts, ttl: float) -> None:
+        self._mirror, self._firsts, self._ttl = mirror, firsts, ttl
         self._minute = 0
         self._rates: Counter[tuple[str, bytes]] = Counter()
         self._rates_before: Counter[tuple[str, bytes]] = Counter()
@@ -66,6 +73,14 @@ class Learning:
         if not (habit and habit.chained):
             habit = unpack_habit((await self._mirror.read([key]))[0].get("habit"))
             self._put(key, "habit", replace(habit or Habit(version=HABIT_VERSION, values=b""), chained=True))
+
+    async def from_ids(self, situation: Situation, sent: Prompt, turn: Turn) -> None:
+        """An id is proof only if no other prompt with this history was given it too."""
+        history, prompt = situation.prompt.messages.digest(), digest(sent.fixed_digest, sent.messages.trace)
+        for token in turn.reply_ids:
+            key = keys.relayed_id(situation.tenant, digest(history, token))
+            if await self._firsts.agreed(key, lambda: prompt) != prompt:
+                self._put(keys.model(situation.tenant, situation.model), REPEATS_IDS, _Flag())
 
     def from_refusal(self, situation: Situation) -> None:
         lesson = replace(situation.lesson, time=situation.now)
@@ -114,14 +129,10 @@ def _counted(tally: Tally, opened: bool) -> Tally:
 
 def _with_values(habit: Habit, situation: Situation) -> Habit:
     """The same object if nothing is new, as from `_with_uses`."""
-    lineage, previous = situation.lineage, situation.lineage.previous
     if (varying := situation.system.changed_since(habit.values)) - habit.varying:
         habit = replace(habit, varying=habit.varying | varying)
-    if situation.restless - habit.drifting and not lineage.branched:
+    if situation.restless - habit.drifting and not situation.lineage.branched:
         habit = replace(habit, drifting=habit.drifting | situation.restless)
-    if previous and lineage.sole and not lineage.repeat:
-        restless = habit.restless | (situation.restless & previous.restless)
-        habit = habit if restless == habit.restless else replace(habit, restless=restless)
     return habit
 
 

@@ -10,7 +10,7 @@ from planners.habits import Habit
 from planners.recognition import Asker, Lineage, recognise
 from providers.hashing import digest
 from proxy.planning import keys
-from proxy.planning.learning import unpack_habit
+from proxy.planning.learning import REPEATS_IDS, unpack_habit
 from proxy.planning.ledger import Ledger
 from proxy.planning.mirror import Fields, Mirror
 from proxy.planning.request import Readable, Received
@@ -45,7 +45,7 @@ class Lookup:
         found = [(length, siblings(fields)) for length, fields in zip(places, maps, strict=True) if fields]
 
         secret = self._secrets.read(tenant, state)
-        asker = Asker(readable.prompt, hints, readable.variant, template, sees_all=secret.stored)
+        asker = Asker(readable.prompt, hints, readable.variant, template, REPEATS_IDS not in model)
         lineage = recognise(asker, found, session)
         seen = (turn for _, turns in found for turn in turns.values())
         era = secret.value if secret.stored else ""

@@ -104,7 +104,7 @@ def _slot(plan: FullPlan) -> str:
         situation.upstream,
         situation.model,
         hints.mode,
-        str((hints.caching, situation.lineage.certain, situation.presumed)),
+        str((hints.caching, situation.lineage.certain)),
         plan.report.compaction,
     )
     history = situation.prompt.messages.digest()

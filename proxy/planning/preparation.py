@@ -13,6 +13,7 @@ from planners import guards, reasoning
 from planners.compaction.cut import Veto
 from planners.edits import Compaction
 from planners.guards import Limits
+from planners.inheritance import may_read_summary
 from providers import rawjson
 from proxy.checkpoints import NotSaved
 from proxy.planning import keys
@@ -80,7 +81,7 @@ class Preparation:
             return None
         compaction = prepared.compaction
         current = (VERSION, situation.prompt.messages.digest(compaction.archived), _in_force(plan))
-        may_see = not compaction.private or situation.lineage.certain or prepared.variant == situation.variant
+        may_see = not compaction.private or may_read_summary(situation, prepared.variant, compaction.archived)
         refused = compaction.items and "stale_reasoning" in plan.remedies
         usable = may_see and not refused and reasoning.is_readable(situation, compaction)
         if not usable or (prepared.version, prepared.history, prepared.replaces) != current:

@@ -74,7 +74,8 @@ class Planning:
         self._intake = Intake(settings, self._vocabulary.counter)
         self._mirror = mirror = Mirror(store, writer, budget // 8, clock)
         turns, self._ledger = Turns(mirror, ttl), Ledger(mirror, ttl, budget // 8)
-        self._firsts, self._learning = Firsts(mirror, ttl, budget // 24, clock), Learning(mirror, ttl)
+        self._firsts = Firsts(mirror, ttl, budget // 24, clock)
+        self._learning = Learning(mirror, self._firsts, ttl)
         secrets, side_calls = Secrets(mirror), SideCalls(report, clock)
         self._lookup = Lookup(mirror, turns, self._ledger, secrets)
         policy = Policy(**{name: getattr(settings, name) for name in Policy.__struct_fields__})
@@ -193,7 +194,7 @@ class Planning:
 
     async def _full_plan(self, base: Plan, readable: Readable, known: Known) -> FullPlan:
         situation = await self._situating.situation(base.request.received, readable, known, base.target)
-        edits, situation.presumed = inherit(situation, known.head.edits)
+        edits = inherit(situation, known.head.edits)
         plan = FullPlan(
             **vars(base),
             known=known,

@@ -70,8 +70,7 @@ class Turns:
 
 
 def field_of(turn: Turn) -> str:
-    """A presumed turn has a field of its own, so that it never hides a look-alike."""
-    return turn.variant.hex() + "?" * turn.presumed
+    return turn.variant.hex()
 
 
 def siblings(fields: Fields) -> Siblings:

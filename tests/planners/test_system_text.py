@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from planners.clocks import ticked
 from planners.system_text import SystemText
 from providers.dialects import DIALECTS
 from providers.reader import Reader
@@ -46,19 +45,3 @@ def test_the_template_is_blind_to_values_alone():
     first, later, other = (system_text(text) for text in ("At 10:15 go.", "At 9:00 go.", "At 10:15 stop."))
     assert first.template == later.template != other.template
     assert later.changed_since(first.value_ids) == set(first.values)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "expected"),
-    [
-        ("2026-03-01T10:15:07", "2026-03-01T10:15:47", True),
-        ("11:58 AM", "12:01 PM", True),
-        ("1772359200", "1772359260", True),
-        ("10:15", "10:14", False),
-        ("10:15", "14:15", False),
-        ("1980-04-01", "1980-04-02", False),
-        ("2026-03-01 10:15", "2026-03-02 10:15", False),
-    ],
-)
-def test_only_a_clock_that_kept_pace_has_ticked(old, new, expected):
-    assert ticked(old, new, elapsed=30) is expected

@@ -83,7 +83,7 @@ def test_a_look_alike_that_overtakes_a_slow_request(start_proxy, provider):
     ada.say("Hi", prefixd={"records": [{"key": "customer", "body": "Ada"}]})
     provider.say("Hello!", gate=gate)
     with ThreadPoolExecutor() as pool:
-        slow = pool.submit(ada.say, "Hi")
+        slow = pool.submit(ada.say, "Hi", prefixd={"records": [{"key": "customer", "body": "Ada"}]})
         gate.wait_until_reached()
         assert "Ada" in provider.last.text
         for _ in range(2):

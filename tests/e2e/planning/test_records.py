@@ -7,11 +7,12 @@ import pytest
 from tests.support import Conversation, assert_extends, filler
 
 FRAME = re.compile(r"<r-(\w+) ([\w.:/-]+ #\d+[\w ]*)>(.*?)</r-\1>", re.DOTALL)
+SESSION = {"x-prefixd-session": "order-1042"}
 
 
 @pytest.fixture
 def talk(start_proxy, dialect):
-    return Conversation(dialect, start_proxy(max_tokens=4000), system="Be brief.")
+    return Conversation(dialect, start_proxy(max_tokens=4000), system="Be brief.", headers=SESSION)
 
 
 def state(talk, *records, **options):
@@ -106,7 +107,7 @@ def test_a_template_that_refuses_a_late_system_message_gets_user_text(start_prox
 
 
 def test_an_unknown_server_gets_alternating_roles(start_proxy, provider):
-    talk = Conversation("chat", start_proxy(upstream_kind="generic"), model="house")
+    talk = Conversation("chat", start_proxy(upstream_kind="generic"), model="house", headers=SESSION)
     for mood in ("calm", "tense"):
         state(talk, {"key": "mood", "body": mood})
     assert [message["role"] for message in provider.last.body["messages"]] == ["user", "assistant", "user"]

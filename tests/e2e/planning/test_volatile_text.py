@@ -47,9 +47,14 @@ def test_in_chats_without_tools_or_ids(start_proxy, provider, dialect, kind):
         talk = Conversation(dialect, proxy)
         for turn in range(5):
             talk.system = f"Now: {VALUES[kind](5 * number + turn)}\n{RULES}"
-            talk.say(f"Question {number}.{turn}", stream=turn % 2 == 0)
+            response = talk.say(f"Question {number}.{turn}", stream=turn % 2 == 0)
+            assert VALUES[kind](5 * number + turn) in provider.last.text
             if turn >= first_held:
-                assert_extends(*provider.received[-2:])
+                before, now = provider.received[-2:]
+                assert reset(response) == "none"
+                assert now.blocks[: len(before.blocks) - 1] == before.blocks[:-1]
+                assert now.usage.read > before.tokens - 200
+                assert VALUES[kind](5 * number + turn - 1) not in now.text
 
 
 def test_the_prefix_is_shared_between_conversations_and_holds_nobodys_value(start_proxy, provider, dialect):
