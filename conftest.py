@@ -11,7 +11,7 @@ from tests.support import Clock, FakeProvider, ProxyProcess, RunningProxy
 from tests.support.received import ROUTES
 from tests.support.vocabulary import unpack_vocabulary
 
-pytest_plugins = ["tests.support.redis_server"]
+pytest_plugins = ["tests.support.errors.plugin", "tests.support.redis_server"]
 
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("repeatable")

@@ -24,7 +24,8 @@ async def test_prefixd_passes(tmp_path):
     assert problems == {}
 
 
-async def test_planted_bugs_are_found(tmp_path):
+async def test_planted_bugs_are_found(tmp_path, expect_errors):
+    expect_errors("internal error", "the relay failed")
     command = (sys.executable, str(Path(__file__).with_name("broken_prefixd.py")))
     findings = await run(replace(SMALL, command=command, settle_seconds=7), tmp_path)
     problems = failed(findings)

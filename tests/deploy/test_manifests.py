@@ -81,7 +81,8 @@ def test_every_folder_that_compose_mounts_exists():
     assert folders and [folder for folder in folders if not (ROOT / folder).is_dir()] == []
 
 
-def test_the_images_health_check_tells_a_running_proxy_from_none(start_proxy):
+def test_the_images_health_check_tells_a_running_proxy_from_none(start_proxy, expect_errors):
+    expect_errors("uncaught ConnectionRefusedError")
     _, *arguments = json.loads(re.search(r"HEALTHCHECK .*\n\s*CMD (.*)", DOCKERFILE)[1])
 
     def check(port):

@@ -33,7 +33,8 @@ def test_our_own_calls_are_all_cost_and_no_saving():
     assert [total(samples, name) for name in names] == [3, 4, 1]
 
 
-def test_a_plan_is_counted():
+def test_a_plan_is_counted(expect_errors):
+    expect_errors("planner error: marks")
     plan = {
         "lanes": {"tools": 7},
         "reset": "tools_changed",

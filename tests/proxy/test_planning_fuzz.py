@@ -95,5 +95,5 @@ def test_a_damaged_turn_harms_neither_planning_nor_the_next_turn(
     tenant, extra = f"t{next(tenants)}", {"model": model} | ({"prefixd": RECORDS} if records else {})
     first, second, third = (valid_request(dialect, rounds) | extra for rounds in (2, 5, 6))
     assert planner(dialect, tenant, json.dumps(first).encode()).planner_errors == []
-    planner(dialect, tenant, draws.draw(damaged(second)), overflow)  # a stage may give up on this one
+    planner(dialect, tenant, draws.draw(damaged(second)), overflow)
     assert planner(dialect, tenant, json.dumps(third).encode()).planner_errors == []

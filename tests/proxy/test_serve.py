@@ -42,7 +42,8 @@ def test_sigterm_fails_readiness_then_stops_accepting_then_lets_streams_finish(b
     assert bench.proxy(clock=time.time).http.get(f"/prefixd/v1/plans/{plan}").status_code == 200
 
 
-def test_a_stream_still_open_at_the_deadline_looks_broken(bench, serve):
+def test_a_stream_still_open_at_the_deadline_looks_broken(bench, serve, expect_errors):
+    expect_errors("timeout graceful shutdown exceeded", "Exception in ASGI application")
     proxy = serve(bench.upstream(stream(word("a"), stall)), drain_seconds=1)
     with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
         proxy.process.terminate()
@@ -77,7 +78,8 @@ def test_sigterm_drains_every_worker(bench, serve):
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
-def test_a_port_that_is_taken_stops_start_up(bench, workers):
+def test_a_port_that_is_taken_stops_start_up(bench, workers, expect_errors):
+    expect_errors("already in use")
     taken = bench.upstream()
     flags = ["--port", str(taken.server_port), "--upstream", taken.url, "--store", bench.store]
     result = subprocess.run([PREFIXD, "serve", *flags, "--workers", workers], capture_output=True, timeout=60)

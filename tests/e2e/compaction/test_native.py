@@ -86,7 +86,8 @@ def test_it_replaces_the_history_and_later_reasoning_stays(dialect, native, prov
     ],
     ids=["nothing", "unknown", "not an object", "odd"],
 )
-def test_the_digest_stands_when_it_fails(answer, native, provider):
+def test_the_digest_stands_when_it_fails(answer, native, provider, expect_errors):
+    expect_errors("planner error: summary")
     agent, asked = native(answer)
     assert DIGEST in cut(agent).text
     assert len(asked) == 1 and provider.refusals == []

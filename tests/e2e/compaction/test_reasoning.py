@@ -1,6 +1,6 @@
 import pytest
 
-from tests.e2e.compaction.agent import DIGEST, reads_a_file
+from tests.e2e.compaction.agent import DIGEST, is_side_call, reads_a_file
 from tests.support import Raw, Reply, filler
 from tests.support.anthropic_rules import BINDING_BETA
 from tests.support.refusal import error_body
@@ -76,6 +76,7 @@ def test_stubs_alone_make_thinking_stale_too(begin, provider):
 
 def test_a_prepared_cut_strips_what_was_thought_while_it_waited(begin, provider):
     agent = begin("messages", summariser="own")
+    provider.handler = lambda request: Reply("A summary.") if is_side_call(request) else reads_a_file(request)
     cut = agent.until_cut(lambda: agent.read(filler(f"output-{len(agent.history)}", 200)))
     assert agent.report["compaction"] == "adopted" and thoughts(cut) == []
     assert provider.refusals == []

@@ -67,7 +67,8 @@ def test_a_summary_is_held_to_its_length(begin, provider):
 
 
 @pytest.mark.parametrize("fault", ["empty", "blank", "call", "refused", "garbled", "silent"])
-def test_the_digest_stands_when_the_summary_fails(dialect, fault, begin, provider):
+def test_the_digest_stands_when_the_summary_fails(dialect, fault, begin, provider, expect_errors):
+    expect_errors("planner error: summary")
     gate = Gate()
     answers = {
         "empty": Reply(""),
@@ -106,7 +107,8 @@ def test_a_smaller_model_summarises_in_chunks(dialect, begin, provider, other_se
     assert agent.proxy.metric("prefixd_cost_dollars_total", **OWN) > 0
 
 
-def test_a_window_too_small_for_any_chunk_leaves_the_digest(begin, other_server):
+def test_a_window_too_small_for_any_chunk_leaves_the_digest(begin, other_server, expect_errors):
+    expect_errors("planner error: summary")
     other_server.window = 50
     agent = begin("chat", **background(other_server))
     assert DIGEST in agent.until_cut(small_read(agent)).text

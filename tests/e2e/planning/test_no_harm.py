@@ -112,7 +112,10 @@ def broken(*_):
     raise ZeroDivisionError
 
 
-def test_a_failing_planner_is_counted_and_the_request_goes_out(start_proxy, provider, dialect, monkeypatch):
+def test_a_failing_planner_is_counted_and_the_request_goes_out(
+    start_proxy, provider, dialect, monkeypatch, expect_errors
+):
+    expect_errors("faulty", "cache_key")
     monkeypatch.setattr("proxy.planning.pipeline.EDITORS", [Editor("faulty", broken), *EDITORS])
     monkeypatch.setitem(FINISHERS, "cache_key", broken)
     talk = Conversation(dialect, start_proxy(), system=SYSTEM)
@@ -123,7 +126,10 @@ def test_a_failing_planner_is_counted_and_the_request_goes_out(start_proxy, prov
         assert talk.proxy.metric("prefixd_planner_errors_total", stage=stage) == 1
 
 
-def test_an_edit_that_breaks_a_tool_pair_is_never_sent(start_proxy, provider, dialect, monkeypatch):
+def test_an_edit_that_breaks_a_tool_pair_is_never_sent(
+    start_proxy, provider, dialect, monkeypatch, expect_errors
+):
+    expect_errors("validation")
     monkeypatch.setattr(
         "planners.render.render_history", lambda situation, *_: situation.prompt.messages[:-1]
     )
@@ -135,8 +141,14 @@ def test_an_edit_that_breaks_a_tool_pair_is_never_sent(start_proxy, provider, di
     assert report(talk.proxy, response)["planner_errors"] == ["validation"]
 
 
-@pytest.mark.parametrize("stage", ["proxy.planning.lookup.recognise", "proxy.planning.finishing.compare"])
-def test_if_all_planning_fails_the_clients_own_bytes_go_out(start_proxy, provider, monkeypatch, stage):
+@pytest.mark.parametrize(
+    ("stage", "error"),
+    [("proxy.planning.lookup.recognise", "lookup"), ("proxy.planning.finishing.compare", "pipeline")],
+)
+def test_if_all_planning_fails_the_clients_own_bytes_go_out(
+    start_proxy, provider, monkeypatch, expect_errors, stage, error
+):
+    expect_errors(f"planner error: {error}", "ZeroDivisionError")
     monkeypatch.setattr(stage, broken)
     proxy, body = start_proxy(), b'{"model": "gpt-5.5", "messages": [{"role": "user", "content": "Hi"}]}'
     assert report(proxy, post(proxy, "chat", body))["planner_errors"]

@@ -164,7 +164,8 @@ async def test_a_durable_archive_is_enough_and_a_dead_one_never(store):
         await Checkpointer(store, CheckpointSettings()).save(SAMPLE)
 
 
-async def test_a_provider_that_does_not_load_blocks(using):
+async def test_a_provider_that_does_not_load_blocks(using, expect_errors):
+    expect_errors("mine did not load")
     checkpointer = using(lambda messages: None, version=3, required=True)
     assert "`mine` did not load" in (await checkpointer.warnings())[0]
     with pytest.raises(NotSaved, match="only 1 and 2"):
