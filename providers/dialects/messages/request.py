@@ -9,6 +9,7 @@ from providers.content import Part, Role
 from providers.dialect import Dialect, Fields, Located, image, opaque, raws, string
 from providers.dialects.messages.replies import REPLIES
 from providers.images import anthropic_image_tokens
+from providers.loose_json import as_count, as_object
 from providers.prompt import Prompt, Segment
 from providers.rawjson import Path, dumps
 
@@ -116,7 +117,7 @@ class Messages(Dialect):
         return rawjson.replaced(raw, ("content",), rawjson.array(kept))
 
     def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
-        budget = (prompt.value("thinking") or {}).get("budget_tokens") or 0
+        budget = as_count(as_object(prompt.value("thinking")).get("budget_tokens")) or 0
         return super().side_call(prompt, max_tokens + budget)
 
     def tool_change(self, added: Sequence[bytes], removed: Sequence[str]) -> bytes | None:
@@ -136,16 +137,16 @@ class Messages(Dialect):
         thinking = prompt.value("thinking")
         if not isinstance(thinking, dict) or thinking.get("type") not in ("adaptive", "enabled"):
             return None
-        binding = (thinking.get("block_binding") or {}) | {"prefix_mismatch_behavior": "drop_block"}
+        binding = as_object(thinking.get("block_binding")) | {"prefix_mismatch_behavior": "drop_block"}
         return _with_beta(
             prompt.with_field("thinking", dumps(thinking | {"block_binding": binding})), _BINDING_BETA
         )
 
     def prewarm(self, prompt: Prompt) -> Prompt | None:
         refused = (
-            (prompt.value("thinking") or {}).get("type") == "enabled"
-            or (prompt.value("output_config") or {}).get("format")
-            or (prompt.value("tool_choice") or {}).get("type") in ("any", "tool")
+            as_object(prompt.value("thinking")).get("type") == "enabled"
+            or as_object(prompt.value("output_config")).get("format")
+            or as_object(prompt.value("tool_choice")).get("type") in ("any", "tool")
         )
         return None if refused else self.side_call(prompt, 0)
 
