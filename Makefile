@@ -11,7 +11,7 @@ run: .venv/.run
 	$(BIN)/prefixd serve $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -1,6 +1,8 @@
 """Fixtures for every test, and the rules of a test run."""
 
+import gc
 import os
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -25,6 +27,14 @@ def pytest_configure():
     vocabulary = Path(__file__).parent / ".pytest_cache" / "tiktoken"
     unpack_vocabulary(vocabulary)
     os.environ["TIKTOKEN_CACHE_DIR"] = str(vocabulary)
+    # Without bytecode, every prefixd that a test starts would compile all its modules again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # imported code lives to the end, and scanning it again slows every test
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,6 @@
 """A real prefixd on a loopback port: in a thread of the test, or in a process of its own."""
 
+import asyncio
 import json
 import os
 import socket
@@ -21,10 +22,11 @@ PREFIXD = Path(sys.executable).with_name("prefixd")
 
 def eventually(probe, what="The condition", seconds=PATIENCE):
     """The first true value of `probe()`, for things that happen after the reply has gone out."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.001
     while not (value := probe()):
         assert time.monotonic() < deadline, f"{what} did not come true in {seconds} s"
-        time.sleep(0.01)
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.05)
     return value
 
 
@@ -53,6 +55,28 @@ class Endpoint:
         return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
 
+class _Server(uvicorn.Server):
+    """Stops at once when it is idle. uvicorn's own pauses would add 0.15 s to every test."""
+
+    async def startup(self, sockets):
+        self.loop, self.stopping = asyncio.get_running_loop(), asyncio.Event()
+        await super().startup(sockets)
+
+    async def main_loop(self):
+        await self.on_tick(0)  # sets the default headers
+        await self.stopping.wait()
+
+    async def shutdown(self, sockets):
+        if self.server_state.tasks:
+            await super().shutdown(sockets)
+            return
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+        await self.lifespan.shutdown()
+
+
 class RunningProxy(Endpoint):
     def __init__(self, app, **options):
         listener = socket.create_server(("127.0.0.1", 0))
@@ -67,7 +91,7 @@ class RunningProxy(Endpoint):
             timeout_graceful_shutdown=2,
             **options,
         )
-        self._server = uvicorn.Server(config)
+        self._server = _Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         eventually(lambda: self._server.started or not self._thread.is_alive(), "Start-up")
@@ -75,7 +99,8 @@ class RunningProxy(Endpoint):
 
     def stop(self):
         self.http.close()
-        self._server.should_exit = True
+        if self._thread.is_alive():
+            self._server.loop.call_soon_threadsafe(self._server.stopping.set)
         self._thread.join(PATIENCE)
         assert not self._thread.is_alive(), "prefixd did not stop"
 
