@@ -12,7 +12,7 @@ from providers.prompt import Prompt
 LINE_BYTES = 6
 SLOT_BYTES = 4
 MOST_SLOTS = 64
-MOST_BYTES = 1 << 20  # longer instructions are not searched
+MOST_BYTES, MOST_LINES = 1 << 20, 50_000  # longer instructions are not searched
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs?)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
@@ -55,7 +55,8 @@ class Line(NamedTuple):
 
 class SystemText:
     def __init__(self, prompt: Prompt) -> None:
-        searched = prompt.system.size <= MOST_BYTES
+        breaks = (segment.parts + segment.raw.count(b"\\n") for segment in prompt.system)
+        searched = prompt.system.size <= MOST_BYTES and sum(breaks) <= MOST_LINES
         self.lines = list(_lines(prompt)) if searched else []
         self.values = {
             slot.id: line.text[slot.start : slot.end] for line in self.lines for slot in line.slots

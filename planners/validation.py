@@ -28,19 +28,19 @@ def _refuse(ours: Iterator[str], theirs: Iterator[str]) -> None:
 
 def _history_faults(prompt: Prompt) -> Iterator[str]:
     messages, dialect = prompt.messages, prompt.dialect
-    waiting: list[str] = []
+    waiting: set[str] = set()
     before, after_reasoning = "", False
     for segment in messages:
         role = segment.role
         if waiting and role != "tool" and not role == before == "assistant":
             yield "a call without its result"
-            waiting = []
+            waiting.clear()
         for call in segment.results:
             if call in waiting:
-                waiting = [other for other in waiting if other != call]
+                waiting.remove(call)
             else:
                 yield "a result without its call"
-        waiting += segment.calls
+        waiting.update(segment.calls)
         if after_reasoning and role != "assistant":
             yield "reasoning without its follower"
         if dialect.system_must_precede_reply:

@@ -130,22 +130,21 @@ class Dialect(ABC):
     def with_text(self, raw: bytes, texts: dict[int, str]) -> bytes:
         """Put texts in place of the parts with these numbers."""
         located = list(self.locate(rawjson.loads(raw)))
+        values: dict[Path, bytes] = {}
         for number, text in texts.items():
             part, path = located[number]
             if part.kind == "call":
-                raw = rawjson.replaced(raw, path, self.clipped_arguments(path, text))
+                values[path] = self.clipped_arguments(path, text)
             elif part.kind in ("text", "result"):
-                raw = rawjson.replaced(raw, path, dumps(text))
+                values[path] = dumps(text)
             elif path and part.kind != "reasoning":
-                raw = rawjson.replaced(raw, path, dumps({"type": self.text_type, "text": text}))
-        return raw
+                values[path] = dumps({"type": self.text_type, "text": text})
+        return rawjson.replaced_all(raw, values)
 
     def without_text(self, raw: bytes, numbers: Sequence[int]) -> bytes:
         """Take out the text blocks with these part numbers. Others must remain."""
         paths = [path for _, path in self.locate(rawjson.loads(raw))]
-        for number in sorted(numbers, reverse=True):
-            raw = rawjson.replaced(raw, paths[number][:-1], None)
-        return raw
+        return rawjson.replaced_all(raw, {paths[number][:-1]: None for number in numbers})
 
     def clipped_arguments(self, path: Path, text: str) -> bytes:
         return dumps(dumps({"clipped": text}).decode() if path[-1] == "arguments" else text)
@@ -175,9 +174,8 @@ class Dialect(ABC):
         return rawjson.replaced(raw, ("cache_control",), dumps(marker))
 
     def retimed(self, raw: bytes, ttl: str) -> bytes:
-        for path, _ in markers(rawjson.loads(raw)):
-            raw = rawjson.replaced(raw, (*path, "ttl"), dumps(ttl))
-        return raw
+        paths = [path for path, _ in markers(rawjson.loads(raw))]
+        return rawjson.replaced_all(raw, {(*path, "ttl"): dumps(ttl) for path in paths})
 
     def as_block(self, raw: bytes) -> bytes:
         return rawjson.obj({"type": dumps(self.text_type), "text": raw}) if raw[:1] == b'"' else raw

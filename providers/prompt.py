@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Inserted = Literal["", "records", "digest"]
 
 _TOKENS, _SIZE, _DIGEST = attrgetter("tokens"), attrgetter("size"), attrgetter("digest")
-_REMOTE = attrgetter("remote")
+_REMOTE, _OVERHEAD = attrgetter("remote"), attrgetter("overhead")
 
 
 class Segment(Struct, frozen=True, gc=False, kw_only=True):
@@ -31,6 +31,8 @@ class Segment(Struct, frozen=True, gc=False, kw_only=True):
     digest: bytes  # blind to what clients change without meaning: markers, nulls, string or block
     size: int
     tokens: int
+    overhead: int = 0  # the memory that it takes beside `raw`
+    parts: int = 1
     role: Role = "system"
     calls: tuple[str, ...] = ()
     results: tuple[str, ...] = ()
@@ -73,6 +75,10 @@ class Run(Sequence[Segment]):
     @lazy
     def size(self) -> int:
         return sum(map(_SIZE, self.segments))
+
+    @lazy
+    def overhead(self) -> int:
+        return sum(map(_OVERHEAD, self.segments))
 
     @lazy
     def trace(self) -> bytes:
@@ -151,6 +157,11 @@ class Prompt:
     def size(self) -> int:
         lanes = self.tools.size + self.system.size + self.messages.size + len(self.messages)
         return lanes + sum(len(raw) for key, raw in self.fields.items() if key not in self.dialect.lane_keys)
+
+    @property
+    def overhead(self) -> int:
+        """The memory that it takes beside its bytes, which in many small pieces is far more than they."""
+        return self.tools.overhead + self.system.overhead + self.messages.overhead
 
     @property
     def marks(self) -> list[str]:

@@ -1,10 +1,14 @@
 """Take JSON apart and put it together as bytes, so that what is not edited keeps its spelling."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
+
+from providers import jsonscan
+from providers.jsonscan import Buffer
 
 Path = tuple[str | int, ...]
 
@@ -12,8 +16,13 @@ LARGE_BYTES = 4 << 20  # one pass over more than this would be felt by other str
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
-# msgspec refuses lone surrogates, which real clients send. While it splits, each `\ud` hides as this.
-_HIDDEN = b"\\u0000prefixd-6c1f0b9e7d24a853-"
+_ANY = msgspec.json.Decoder(msgspec.Raw)
+_SPACE = re.compile(rb"[ \t\r\n]+")
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+# msgspec refuses lone surrogates, which real clients send. With each `d` made a `c` there are none,
+# and all else is as valid as it was, and in the same place.
+_NO_SURROGATES = bytes.maketrans(b"dD", b"cC")
+_SLICE = 1 << 20
 
 
 class InvalidJson(ValueError):
@@ -25,33 +34,58 @@ class WrongShape(ValueError):
 
 
 def members(raw: bytes) -> dict[str, bytes]:
+    """The values of a large object are not checked."""
+    return {key: bytes(value) for key, value in member_views(raw).items()}
+
+
+def member_views(raw: bytes) -> Mapping[str, Buffer]:
+    """`members`, without copying them."""
+    if len(raw) <= LARGE_BYTES:
+        try:
+            views: dict[str, Buffer] = _split(_OBJECT, raw)
+            return views
+        except InvalidJson:
+            validate(raw)
+    return {loads(bytes(name)): value for name, value in scan_members(raw)}
+
+
+def scan_members(raw: Buffer, deepest: int | None = None) -> Iterator[tuple[memoryview, memoryview]]:
+    """Each member's name and value as they are spelt, neither of them copied or checked."""
+    view, end = memoryview(raw), _after_space(raw, 0)
+    if bytes(view[end : end + 1]) != b"{":
+        raise WrongShape("Expected `object`")
+    for start, end in _children(raw, deepest):
+        first = _after_space(raw, start)
+        name = _STRING.match(raw, first, min(end, first + LARGE_BYTES))
+        if name and view[colon := _after_space(raw, name.end())] == ord(":"):
+            yield view[first : name.end()], _without_trailing_space(view[_after_space(raw, colon + 1) : end])
+        elif (view[start - 1], first, view[end]) != (ord("{"), end, ord("}")):
+            raise InvalidJson(f"expected a name of less than {LARGE_BYTES} bytes and a colon (byte {first})")
+    if view[end] != ord("}") or _after_space(raw, end + 1) < len(raw):
+        raise InvalidJson(f"expected the end of the object (byte {end})")
+
+
+def elements(raw: Buffer) -> list[bytes]:
+    return list(map(bytes, element_views(raw)))
+
+
+def element_views(raw: Buffer) -> list[Buffer]:
+    """`elements`, without copying them."""
     try:
-        return {key: bytes(value) for key, value in _split(_OBJECT, raw).items()}
+        views: list[Buffer] = _split(_ARRAY, raw)
     except InvalidJson:
-        hidden = _split(_OBJECT, _hide(raw))
-        return {loads(_reveal(dumps(key))): _reveal(bytes(value)) for key, value in hidden.items()}
+        views, end = _split(_ARRAY, _without_surrogates(raw)), 0
+        for index, masked in enumerate(views):
+            start = _after_space(raw, _after_space(raw, end) + 1)
+            views[index] = bytes(raw[start : (end := start + len(masked))])
+    return views
 
 
-def elements(raw: bytes) -> list[bytes]:
+def validate(raw: Buffer) -> None:
     try:
-        return [bytes(value) for value in _split(_ARRAY, raw)]
+        _split(_ANY, raw)
     except InvalidJson:
-        return [_reveal(bytes(value)) for value in _split(_ARRAY, _hide(bytes(raw)))]
-
-
-def members_and_elements(
-    raw: bytes, key: str, between: Callable[[], None]
-) -> tuple[dict[str, bytes], list[bytes] | None]:
-    """If `key` holds an array, it is split without first being copied, and left empty among the members."""
-    try:
-        views = _split(_OBJECT, raw)
-    except InvalidJson:
-        fields = members(raw)
-        return (fields | {key: b""}, elements(fields[key])) if fields[key][:1] == b"[" else (fields, None)
-    between()
-    is_array = memoryview(views[key])[0] == ord("[")
-    fields = {name: b"" if is_array and name == key else bytes(view) for name, view in views.items()}
-    return fields, elements(views[key]) if is_array else None
+        _split(_ANY, _without_surrogates(raw))
 
 
 def obj(fields: Mapping[str, bytes | list[bytes]]) -> bytes:
@@ -77,17 +111,28 @@ def at(raw: bytes, path: Path) -> bytes:
 
 def replaced(raw: bytes, path: Path, value: bytes | None) -> bytes:
     """Set what `path` leads to, or with None remove it. Its last key may be new."""
-    if not path:
-        return value or b"null"
-    step, rest = path[0], path[1:]
-    children: Any = elements(raw) if isinstance(step, int) else members(raw)
-    if rest:
-        children[step] = replaced(children[step], rest, value)
-    elif value is not None:
-        children[step] = value
-    elif isinstance(step, int) or step in children:
-        del children[step]
-    return array(children) if isinstance(step, int) else obj(children)
+    return replaced_all(raw, {path: value})
+
+
+def replaced_all(raw: bytes, values: Mapping[Path, bytes | None]) -> bytes:
+    """`replaced` for many paths, which all speak of `raw` as it is now. Each container is split once."""
+    if () in values:
+        return values[()] or b"null"
+    if not values:
+        return raw
+    by_step: dict[str | int, dict[Path, bytes | None]] = {}
+    for path, value in values.items():
+        by_step.setdefault(path[0], {})[path[1:]] = value
+    is_array = isinstance(next(iter(by_step)), int)
+    children: dict[Any, bytes] = dict(enumerate(elements(raw))) if is_array else members(raw)
+    for step, inner in by_step.items():
+        if () not in inner:
+            children[step] = replaced_all(children[step], inner)
+        elif (value := inner[()]) is None:
+            children.pop(step, None)
+        else:
+            children[step] = value
+    return array(children.values()) if is_array else obj(children)
 
 
 def loads(raw: bytes) -> Any:
@@ -125,7 +170,7 @@ def _array_pieces(items: list[bytes]) -> list[bytes]:
     return [*pieces, b"]"]
 
 
-def _split(decoder: msgspec.json.Decoder[Any], raw: bytes) -> Any:
+def _split(decoder: msgspec.json.Decoder[Any], raw: Buffer | bytearray) -> Any:
     try:
         return decoder.decode(raw)
     except msgspec.ValidationError as error:
@@ -134,9 +179,27 @@ def _split(decoder: msgspec.json.Decoder[Any], raw: bytes) -> Any:
         raise InvalidJson(str(error)) from None
 
 
-def _hide(raw: bytes) -> bytes:
-    return raw.replace(b"\\ud", _HIDDEN + b"d").replace(b"\\uD", _HIDDEN + b"D")
+def _children(raw: Buffer, deepest: int | None) -> Iterator[tuple[int, int]]:
+    try:
+        yield from jsonscan.children(raw, deepest)
+    except ValueError as error:
+        raise InvalidJson(str(error)) from None
 
 
-def _reveal(raw: bytes) -> bytes:
-    return raw.replace(_HIDDEN, b"\\u")
+def _after_space(raw: Buffer, at: int) -> int:
+    while found := _SPACE.match(raw, at, at + _SLICE):
+        at = found.end()
+    return at
+
+
+def _without_trailing_space(view: memoryview) -> memoryview:
+    while spaces := len(tail := bytes(view[-256:])) - len(tail.rstrip(b" \t\r\n")):
+        view = view[:-spaces]
+    return view
+
+
+def _without_surrogates(raw: Buffer) -> bytearray:
+    masked = bytearray()
+    for start in range(0, len(raw), _SLICE):
+        masked += bytes(raw[start : start + _SLICE]).translate(_NO_SURROGATES)
+    return masked

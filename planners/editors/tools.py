@@ -11,6 +11,8 @@ from providers import rawjson
 from providers.hashing import digest
 from providers.prompt import Prompt, Segment
 
+MOST_BYTES = 1 << 20  # a longer list is not stored, and goes out as it comes
+
 
 def plan(situation: Situation, edits: Edits) -> Edits:
     if not is_plain(situation.prompt):
@@ -28,7 +30,11 @@ def withdraw(edits: Edits) -> Edits:
 def is_plain(prompt: Prompt) -> bool:
     """Deferred tools are the client's own way of keeping its prefix, and twins cannot be told apart."""
     tools = prompt.tools
-    return bool(tools) and prompt.prefix_tools is tools and len({tool.name for tool in tools}) == len(tools)
+    return (
+        0 < tools.size <= MOST_BYTES
+        and prompt.prefix_tools is tools
+        and len({tool.name for tool in tools}) == len(tools)
+    )
 
 
 def toolset(prompt: Prompt) -> bytes:

@@ -17,19 +17,21 @@ from proxy.store.base import Change, Put
 _FIELD = "text"
 _FIRST = b""  # names a conversation's first message, which no outline does once it has a reply
 _TTL = 86400
-_MOST_CHARS = 200_000
+_MOST_CHARS, _MOST_TEXTS = 200_000, 256
 _DIFF_LINES, _LINE_CHARS = 24, 200
 
 
 async def capture(mirror: Mirror, plan: FullPlan) -> str:
     """A short diff of the first segment that differs from the request before, as received."""
-    before = await _departed_text(mirror, plan)
-    await mirror.write_now(list(_new_texts(plan)))
+    before, received = await _departed_text(mirror, plan), plan.request.received
+    await mirror.write_now(await received.compute(lambda: list(_new_texts(plan))))
     seen, prompt = plan.comparison.received, plan.situation.prompt
     if before is None or seen.segment is None:
         return ""
     lane = {"tools": prompt.prefix_tools, "stable": prompt.system, "messages": prompt.messages}[seen.lane]
-    after = _text(prompt.dialect, lane[seen.segment]) if seen.segment < len(lane) else ""
+    after = (
+        await received.compute(_text, prompt.dialect, lane[seen.segment]) if seen.segment < len(lane) else ""
+    )
     return "\n".join(islice(_diff(before, after), _DIFF_LINES))
 
 
@@ -51,9 +53,9 @@ def _new_texts(plan: FullPlan) -> Iterator[Change]:
     situation, seen = plan.situation, plan.comparison.received
     prompt, owner = situation.prompt, situation.conversation
     known = situation.lineage.reach if situation.lineage.previous else 0
-    new = prompt.messages[known:]
+    new = prompt.messages[known:][-_MOST_TEXTS:]
     if seen.reset != "none":
-        new += [*prompt.prefix_tools, *prompt.system]
+        new += [*prompt.prefix_tools[:_MOST_TEXTS], *prompt.system[:_MOST_TEXTS]]
     named = {segment.digest[:SHORT]: segment for segment in new}
     if prompt.messages and not known:
         named[_FIRST] = prompt.messages[0]

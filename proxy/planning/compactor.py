@@ -53,7 +53,7 @@ class Compactor:
 
     async def _compact(self, plan: FullPlan, limits: Limits, reason: str) -> str:
         if reason != "overflow" and (prepared := await self._preparation.ready(plan)):
-            _apply(plan, prepared, reason)
+            await plan.request.received.compute(_apply, plan, prepared, reason)
             if not limits.tripped(plan.tokens, plan.draft.prompt.size):
                 return "adopted"
         proposed = await self._cuts.proposed(plan, limits, reason)
@@ -63,7 +63,8 @@ class Compactor:
         if reason == "economy" and self._preparation.adds_summary(plan):
             plan.deferred = reason  # nothing forces this cut, so it can wait a turn for its summary
             return "deferred"
-        _apply(plan, await self._cuts.saved(plan, proposed, reason), reason)
+        saved = await self._cuts.saved(plan, proposed, reason)
+        await plan.request.received.compute(_apply, plan, saved, reason)
         return "done"
 
 

@@ -13,6 +13,7 @@ from providers.dialect import raws
 from providers.prompt import History, Prompt
 from proxy.checkpoints import Checkpoint, Checkpointer
 from proxy.checkpoints.record import Unreadable
+from proxy.offload import offload
 from proxy.planning.plan import FullPlan
 from proxy.store.base import StoreError
 
@@ -28,9 +29,12 @@ class Cuts:
 
     async def proposed(self, plan: FullPlan, limits: Limits, reason: str) -> Compaction | Veto:
         situation, edits, scale = plan.situation, plan.edits, plan.scale
+        weight = plan.request.received.weight
         return await self._shared(
             (cutting.checkpoint_id(situation), plan.head.id, limits, reason),
-            lambda: asyncio.to_thread(cutting.propose, situation, edits, limits, reason, scale),
+            lambda: offload(
+                weight, situation.tenant, cutting.propose, situation, edits, limits, reason, scale
+            ),
         )
 
     async def saved(self, plan: FullPlan, compaction: Compaction, reason: str) -> Compaction:

@@ -1,7 +1,5 @@
 """The last steps of a plan, which the ledger does not hold: cache fields, the observation, the bytes."""
 
-import asyncio
-
 from msgspec.structs import replace
 
 from planners.edits import NO_EDITS
@@ -25,10 +23,7 @@ UNSEEN_HISTORY = (
 
 async def finish(plan: FullPlan, entry: bytes) -> None:
     """`entry` is the ledger entry that this request made, if any."""
-    if len(plan.request.received.body) > rawjson.LARGE_BYTES:
-        await asyncio.to_thread(_finish, plan, entry)
-    else:
-        _finish(plan, entry)
+    await plan.request.received.compute(_finish, plan, entry)
 
 
 def _finish(plan: FullPlan, entry: bytes) -> None:

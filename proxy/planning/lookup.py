@@ -46,7 +46,7 @@ class Lookup:
 
         secret = self._secrets.read(tenant, state)
         asker = Asker(readable.prompt, hints, readable.variant, template, REPEATS_IDS not in model)
-        lineage = recognise(asker, found, session)
+        lineage = await received.compute(recognise, asker, found, session)
         seen = (turn for _, turns in found for turn in turns.values())
         era = secret.value if secret.stored else ""
         head = await self._ledger.head(tenant, lineage.parent.head if lineage.parent else "", era, seen)

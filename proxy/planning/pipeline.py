@@ -48,7 +48,7 @@ class Pipeline:
         situation, edits = plan.situation, plan.edits
         for editor in EDITORS:
             with plan.guarded(editor.name):
-                edits = editor.plan(situation, edits)
+                edits = await plan.request.received.compute(editor.plan, situation, edits)
                 continue
             edits = editor.withdraw(edits)
         await self._adopt(plan, edits)
@@ -67,7 +67,9 @@ class Pipeline:
             edits = replace(edits, delimiter=await self._secret(plan))
         for candidate in (edits, Edits(compaction=before.compaction) if before.compaction else NO_EDITS):
             with plan.guarded("validation"):
-                plan.adopt(reasoning.after_edit(situation, before, candidate))
+                await plan.request.received.compute(
+                    plan.adopt, reasoning.after_edit(situation, before, candidate)
+                )
                 return _audit(plan, before)
         return plan.adopt(NO_EDITS)
 

@@ -148,7 +148,7 @@ class Planning:
                 return await self._full_plan(unplanned, readable, request.known)
         elif readable:
             report.planner_errors = ["lookup"]
-        return relayed_plan(request, target, report)
+        return await request.received.compute(relayed_plan, request, target, report)
 
     async def replan(self, plan: Plan, failure: Failure) -> Plan | None:
         """None when nothing that we could change would help."""

@@ -13,7 +13,7 @@ from providers.dialect import Dialect
 from providers.dialects import BY_NAME
 from providers.loose_json import Object
 from providers.prompt import Prompt
-from providers.reader import Unreadable
+from providers.segments import TooComplex, Unreadable
 from proxy.replay.assumptions import Assumptions
 from proxy.replay.calls import Call, Said, find_replies, said_in
 from proxy.replay.lines import BadInput
@@ -90,6 +90,8 @@ class _Recording:
             raise ValueError(f"`kind` must be one of {', '.join(KINDS)}")
         try:
             prompt = self._prompts.kept(dialect, body)
+        except TooComplex:
+            raise ValueError("the request is too complex to plan") from None
         except Unreadable:
             raise ValueError(f"not a request of the `{dialect.name}` dialect") from None
         if model != value.get("model"):

@@ -64,10 +64,12 @@ class Chat(Dialect):
     def without_reasoning(self, raw: bytes) -> bytes:
         """`reasoning_content` stays: it is plain text, and DeepSeek refuses turns that lack it."""
         value = rawjson.loads(raw)
-        for index, call in enumerate(value.get("tool_calls") or ()):
-            if "extra_content" in call:
-                raw = rawjson.replaced(raw, ("tool_calls", index, "extra_content"), None)
-        return rawjson.replaced(raw, ("reasoning_details",), None) if "reasoning_details" in value else raw
+        calls = enumerate(value.get("tool_calls") or ())
+        paths: list[Path] = [
+            ("tool_calls", at, "extra_content") for at, call in calls if "extra_content" in call
+        ]
+        paths += [("reasoning_details",)] * ("reasoning_details" in value)
+        return rawjson.replaced_all(raw, dict.fromkeys(paths))
 
     def with_stream_usage(self, prompt: Prompt) -> Prompt | None:
         options = prompt.value("stream_options") or {}

@@ -71,9 +71,9 @@ class Messages(Dialect):
             return False
         content = rawjson.loads(reply).get("content")
         blocks = content if isinstance(content, list) else []
-        answered = [block.get("tool_use_id") for block in blocks]
+        answered = {string(block.get("tool_use_id")) for block in blocks}
         return any(
-            (block.get("type") in _SERVER_CALLS and block.get("id") not in answered)
+            (block.get("type") in _SERVER_CALLS and string(block.get("id")) not in answered)
             or (block.get("type") == "tool_use" and "tool_id" in (block.get("caller") or ()))
             for block in blocks
         )
