@@ -10,6 +10,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from providers.catalog import Catalog, warm_up
 from proxy.access import Access
 from proxy.checkpoints import Checkpointer
+from proxy.checkpoints.webhook import create_webhook
+from proxy.http_client import HttpClient
 from proxy.journal import Journal
 from proxy.logs import log_report
 from proxy.memory import Memory
@@ -46,10 +48,12 @@ class Services:
 
         catalog = Catalog(settings.profiles, clock)
         self.routes = routes = Routes(settings, clock)
-        self.dispatcher = dispatcher = Dispatcher(settings, store, metrics, clock)
+        self.http = http = HttpClient()
+        dispatcher = Dispatcher(settings, http, store, metrics, clock)
         background = background_model(settings, routes, dispatcher, catalog, self.report, clock)
         self.memory = Memory(settings, store, background, clock)
-        self.checkpointer = Checkpointer(store, settings, self.memory.checkpoint_providers, clock)
+        webhook = create_webhook(settings, http, clock)
+        self.checkpointer = Checkpointer(store, settings, self.memory.checkpoint_providers, webhook)
         self.planning = Planning(
             settings,
             store,
@@ -83,8 +87,9 @@ class Services:
     async def running(self) -> AsyncIterator[None]:
         threading.Thread(target=warm_up, name="prices", daemon=True).start()
         async with AsyncExitStack() as closing:  # closes in reverse, so the store goes last
-            for part in (self.store, self.writer, self.journal, self.dispatcher, self.recorder):
+            for part in (self.store, self.writer, self.journal, self.recorder):
                 closing.push_async_callback(part.close)
+            closing.push_async_callback(self.http.aclose)
             for started in (self.tenant_key, self.memory, self.planning):
                 await started.start()
                 closing.push_async_callback(started.close)
@@ -107,10 +112,11 @@ async def standalone_model(settings: Settings, store: Store) -> AsyncIterator[Ba
     """The background model for a command that runs without the server. Its calls reach the journal."""
     writer = WriteBehind(store)
     journal = Journal(settings, store, writer)
-    dispatcher = Dispatcher(settings, store, Metrics(), time.time)
     routes, catalog = Routes(settings, time.time), Catalog(settings.profiles, time.time)
     try:
-        yield background_model(settings, routes, dispatcher, catalog, journal.record, time.time)
+        async with HttpClient() as http:
+            dispatcher = Dispatcher(settings, http, store, Metrics(), time.time)
+            yield background_model(settings, routes, dispatcher, catalog, journal.record, time.time)
     finally:
-        for part in (dispatcher, journal, writer):
+        for part in (journal, writer):
             await part.close()

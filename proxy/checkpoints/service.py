@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from proxy.checkpoints.archive import Archive
 from proxy.checkpoints.checkpoint import Checkpoint, NotSaved, Saved
@@ -28,17 +27,14 @@ class Checkpointer:
         store: Store,
         settings: CheckpointSettings,
         extra: Sequence[Provider] = (),
-        clock: Callable[[], float] = time.time,
+        webhook: Provider | None = None,
     ) -> None:
         self.archive = Archive(store, settings.archive_days)
         self._store, self._required = store, settings.checkpoint_required
         self._timeout = settings.checkpoint_timeout
         configured, self._problems = load_plugins(settings.checkpoint_providers)
-        if settings.checkpoint_webhook_url and settings.checkpoint_webhook_secret:
-            from proxy.checkpoints.webhook import Webhook  # spares the commands an HTTP client
-
-            secret = settings.checkpoint_webhook_secret.get_secret_value()
-            configured.append(Plugin("webhook", Webhook(settings.checkpoint_webhook_url, secret, clock)))
+        if webhook:
+            configured.append(Plugin("webhook", webhook))
         self._mandatory = [plugin for plugin in configured if self._required and plugin.version == 2]
         self._plugins = [*configured, *(Plugin(type(provider).__name__, provider) for provider in extra)]
 

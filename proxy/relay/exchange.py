@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 from providers.reply import Failure, Reply
+from proxy.http_client import without_frames
 from proxy.planning.contract import Outcome, Rejected, Target
 from proxy.planning.service import Plan, Planning, Request
 from proxy.relay.answers import Answer, StreamAnswer, WholeAnswer
@@ -20,7 +21,7 @@ from proxy.upstream.dispatch import TRANSIENT, Dispatcher, UpstreamCall
 from proxy.upstream.own_calls import UpstreamCalls
 from proxy.upstream.refusal import Busy
 from proxy.upstream.routing import Destination
-from proxy.upstream.transport import TransportError, without_frames
+from proxy.upstream.transport import TransportError
 
 CLIENT_LEFT = 499
 _REPLANNED_STATUSES = (400, 413, 422)
@@ -81,7 +82,7 @@ class Exchange:
             status, ending = 503, "shutdown"
             raise
         finally:
-            self._close_answer()
+            await self._close_answer()
             self.report = await self._planning.finish(self._plan, self._outcome(status, ending))
         return ending != "fallback"
 
@@ -112,13 +113,13 @@ class Exchange:
         return ending
 
     async def _attempt(self) -> Failure | TransportError | None:
-        self._close_answer()
+        await self._close_answer()
         self._answer = None
         try:
             with self._job.client:
                 return await self._open_answer()
         except TransportError as error:
-            self._close_answer()
+            await self._close_answer()
             return without_frames(error)
 
     async def _open_answer(self) -> Failure | None:
@@ -142,7 +143,7 @@ class Exchange:
             try:
                 self._answer = WholeAnswer(response, await response.read(settings.max_body_bytes), replies)
             finally:
-                response.close()
+                await response.close()
         return self._answer.refusal
 
     def _build_call(self) -> UpstreamCall:
@@ -182,7 +183,7 @@ class Exchange:
         if pause is None:
             return False
         self._retries += 1
-        self._close_answer()
+        await self._close_answer()
         with self._job.client:
             await asyncio.sleep(pause)
         return True
@@ -232,6 +233,6 @@ class Exchange:
             status, answer.reply if answer else Reply(), ending, time.perf_counter() - started, first
         )
 
-    def _close_answer(self) -> None:
+    async def _close_answer(self) -> None:
         if self._answer:
-            self._answer.response.close()
+            await self._answer.response.close()

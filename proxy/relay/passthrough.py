@@ -8,6 +8,7 @@ from dataclasses import replace
 import msgspec
 
 from providers.loose_json import as_object, as_text, load
+from proxy.http_client import Body as Payload
 from proxy.logs import log_request
 from proxy.metrics import Metrics
 from proxy.planning.contract import Rejected
@@ -20,7 +21,6 @@ from proxy.relay.incoming import Incoming
 from proxy.settings import Settings
 from proxy.upstream.dispatch import Dispatcher, UpstreamCall
 from proxy.upstream.routing import Destination, Routes
-from proxy.upstream.transport import Body as Payload
 from proxy.upstream.transport import Response, TransportError
 
 _BLOCKED = (
@@ -74,7 +74,7 @@ class Passthrough:
                 await client.write(chunk)
             await client.write(b"", more=False)
         finally:
-            response.close()
+            await response.close()
 
     async def _open(self, call: UpstreamCall) -> Response:
         """Only a failure to connect is retried: after any other, part of a streamed body is gone."""

@@ -29,7 +29,6 @@ _OFFLINE = {
     "store_timeout": 600.0,  # a busy machine must not change the result
     "checkpoint_required": False,
     "checkpoint_providers": [],
-    "checkpoint_webhook_url": None,
     "summariser": "none",
     "keep_warm_calls": 0,
     "group_wait": 0.0,
@@ -83,7 +82,7 @@ class Proxied:
         self._provider, self._prompts = provider, prompts
         self._store = store = open_store(settings, clock=clock)
         self._writer = WriteBehind(store)
-        checkpointer = Checkpointer(store, settings, clock=clock)
+        checkpointer = Checkpointer(store, settings)
         self._planning = Planning(
             settings, store, self._writer, catalog, checkpointer, lambda report: None, clock=clock
         )

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import partial
 
+from httpx import AsyncClient
 from yarl import URL
 
 from providers.reply import Failure
+from proxy.http_client import Body
 from proxy.metrics import Metrics
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Store, tenant_prefix
@@ -16,7 +18,7 @@ from proxy.upstream.limits import Allowance, RateLimit
 from proxy.upstream.refusal import Busy
 from proxy.upstream.retry_budget import RetryBudget
 from proxy.upstream.routing import Destination, Upstream
-from proxy.upstream.transport import Body, Response, Transport, TransportError
+from proxy.upstream.transport import Response, Transport, TransportError
 
 TRANSIENT = ("rate_limit", "overloaded", "server")
 # Rate limits, quotas and bad keys belong to one credential, and say nothing of the upstream.
@@ -44,10 +46,15 @@ class Dispatcher:
     """Makes single attempts. Its callers loop, and tell it how each one ended."""
 
     def __init__(
-        self, settings: UpstreamSettings, store: Store, metrics: Metrics, clock: Callable[[], float]
+        self,
+        settings: UpstreamSettings,
+        http: AsyncClient,
+        store: Store,
+        metrics: Metrics,
+        clock: Callable[[], float],
     ) -> None:
         self._settings, self._metrics, self._clock = settings, metrics, clock
-        self._transport = Transport(settings)
+        self._transport = Transport(http, settings)
         self._rate_limit = RateLimit(store, settings.queue_seconds, clock)
         self._budget = RetryBudget(settings.retry_budget, clock)
 
@@ -104,9 +111,6 @@ class Dispatcher:
             return None
         self._metrics.retries.labels(call.destination.upstream.name, cause).inc()
         return pause
-
-    async def close(self) -> None:
-        await self._transport.close()
 
     async def _admit(self, call: UpstreamCall) -> None:
         upstream = call.destination.upstream

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from providers.failures import classify
 from providers.reply import Failure
+from proxy.http_client import without_frames
 from proxy.planning.contract import CallFailed
 from proxy.upstream.dispatch import TRANSIENT, Dispatcher, UpstreamCall
 from proxy.upstream.refusal import Busy
 from proxy.upstream.routing import Destination
-from proxy.upstream.transport import TransportError, without_frames
+from proxy.upstream.transport import TransportError
 
 # No SDK stands behind these calls to retry them, so more is retried than for a client.
 _RETRIED = ("connect", *TRANSIENT)
@@ -82,7 +83,7 @@ class UpstreamCalls:
             try:
                 body = await response.read(_MAX_ANSWER)
             finally:
-                response.close()
+                await response.close()
         except TransportError as error:
             return without_frames(error), {}
         return body if response.status < 300 else classify(response.status, body), response.headers

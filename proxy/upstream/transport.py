@@ -1,23 +1,17 @@
-"""The network, behind one narrow class. aiohttp's errors become `TransportError` here and nowhere else."""
+"""One request to an upstream through httpx, and its answer. httpx's errors become `TransportError` here."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
-from functools import lru_cache
-from typing import Literal, TypeVar
-from urllib.request import getproxies, proxy_bypass
+from collections.abc import Callable, Mapping
+from typing import Literal
 
-import aiohttp
+import httpx
 from yarl import URL
 
-from proxy.settings.server import is_loopback
+from proxy.http_client import Body, ExactRequest, read_headers, without_frames
 from proxy.settings.upstreams import UpstreamSettings
 
-Body = bytes | AsyncIterable[bytes] | None
-E = TypeVar("E", bound=BaseException)
-_SLICE = 1 << 20
-# Self-hosted servers close an idle connection after 5 s, and a request that crosses that close is lost.
-_POOLED_SECONDS = {"http": 2, "https": 30}
-_NEVER_LEFT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_NO_AUTH = httpx.Auth()  # spares httpx a look for a password in the URL
+_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 
 
 class TransportError(Exception):
@@ -31,28 +25,21 @@ class TransportError(Exception):
 class Response:
     """An upstream's answer, open until `close`."""
 
-    def __init__(self, raw: aiohttp.ClientResponse, idle_timeout: float) -> None:
-        self.status = raw.status
-        self.headers: Mapping[str, str] = raw.headers
-        self.raw_headers = raw.raw_headers
+    def __init__(self, response: httpx.Response, decode: bool) -> None:
+        self.status = response.status_code
+        self.headers, self.raw_headers = read_headers(response)
         self.on_close: Callable[[], None] | None = None
-        self._raw, self._content = raw, raw.content
-        self._idle_timeout = idle_timeout
-        self._loop = asyncio.get_running_loop()
-        self._waiting_since: float | None = None
-        self._watchdog: asyncio.TimerHandle | None = None
+        self._response = response
+        self._chunks = response.aiter_bytes() if decode else response.aiter_raw()
 
     async def next(self) -> bytes:
         """Whatever has arrived, or nothing at the end."""
-        if self._watchdog is None and not self._content.is_eof():
-            self._watchdog = self._loop.call_later(self._idle_timeout, self._check_silence)
-        self._waiting_since = self._loop.time()
         try:
-            return await self._content.readany()
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            raise _translated(error) from None
-        finally:
-            self._waiting_since = None
+            return await self._chunks.__anext__()
+        except StopAsyncIteration:
+            return b""
+        except httpx.RequestError as error:
+            raise _translate(error) from None
 
     async def read(self, limit: int) -> bytes:
         chunks = []
@@ -62,92 +49,33 @@ class Response:
                 raise TransportError("oversize")
         return b"".join(chunks)
 
-    def close(self) -> None:
-        """Pool the connection if the answer was whole. Otherwise drop it, which stops the provider."""
-        if self._watchdog:
-            self._watchdog.cancel()
-        self._raw.release()
+    async def close(self) -> None:
         if on_close := self.on_close:
             self.on_close = None
             on_close()
-
-    def _check_silence(self) -> None:
-        # One timer for a whole response, not one for each chunk. Waiting for a slow client is no silence.
-        silent = 0.0 if self._waiting_since is None else self._loop.time() - self._waiting_since
-        if silent >= self._idle_timeout:
-            self._content.set_exception(TimeoutError())
-        else:
-            self._watchdog = self._loop.call_later(self._idle_timeout - silent, self._check_silence)
+        await self._response.aclose()
 
 
 class Transport:
-    def __init__(self, settings: UpstreamSettings) -> None:
-        self._settings = settings
-        self._sessions: dict[str, aiohttp.ClientSession] = {}
+    """Sends a URL, headers and a body exactly as they are given, within the settings' timeouts."""
 
-    def _connect(self, scheme: str) -> aiohttp.ClientSession:
-        self._sessions[scheme] = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_POOLED_SECONDS[scheme]),
-            timeout=aiohttp.ClientTimeout(total=None, connect=self._settings.connect_timeout),
-            cookie_jar=aiohttp.DummyCookieJar(),  # a jar would carry one tenant's cookies to another
-            max_field_size=1 << 16,
-        )
-        return self._sessions[scheme]
+    def __init__(self, client: httpx.AsyncClient, settings: UpstreamSettings) -> None:
+        self._client, self._first_byte_timeout = client, settings.first_byte_timeout
+        self._timeout = {"connect": settings.connect_timeout, "read": settings.idle_timeout}
 
     async def open(
         self, method: str, url: URL, headers: Mapping[str, str], body: Body, *, decode: bool = True
     ) -> Response:
         """Send a request and wait for the head of its answer. With `decode`, the answer is decompressed."""
-        data: AsyncIterable[memoryview] | Body = body
-        if isinstance(body, bytes) and len(body) > _SLICE:
-            data, headers = _slices(body), {**headers, "content-length": str(len(body))}
+        request = ExactRequest(method, url, headers, body, {"timeout": self._timeout, "verbatim": not decode})
         try:
-            async with asyncio.timeout(self._settings.first_byte_timeout):
-                raw = await (self._sessions.get(url.scheme) or self._connect(url.scheme)).request(
-                    method,
-                    url,
-                    headers=headers,
-                    data=data,
-                    allow_redirects=False,
-                    auto_decompress=decode,
-                    skip_auto_headers=None if decode else ("accept-encoding", "content-type"),
-                    proxy=_outbound_proxy(url.scheme, url.raw_host),
-                )
-        except (aiohttp.ClientError, OSError) as error:
-            raise _translated(error) from None
-        return Response(raw, self._settings.idle_timeout)
-
-    async def close(self) -> None:
-        for session in self._sessions.values():
-            await session.close()
+            async with asyncio.timeout(self._first_byte_timeout):
+                return Response(await self._client.send(request, stream=True, auth=_NO_AUTH), decode)
+        except (httpx.RequestError, TimeoutError) as error:
+            raise _translate(error) from None
 
 
-def without_frames(error: E) -> E:
-    """An error that is kept ties its frames, and the request's body in them, into a cycle.
-
-    In an outage, such bodies would pile up until the garbage collector's next full pass.
-    """
-    link: BaseException | None = error
-    while link is not None and link.__traceback__:
-        link.__traceback__, link = None, link.__cause__ or link.__context__
-    return error
-
-
-def _translated(error: Exception) -> TransportError:
+def _translate(error: Exception) -> TransportError:
     if isinstance(without_frames(error), _NEVER_LEFT):
         return TransportError("connect")
-    return TransportError("timeout" if isinstance(error, TimeoutError) else "reset")
-
-
-async def _slices(body: bytes) -> AsyncIterator[memoryview]:
-    """Encrypting a large body in one piece would stall every other stream."""
-    view = memoryview(body)
-    for start in range(0, len(view), _SLICE):
-        yield view[start : start + _SLICE]
-        await asyncio.sleep(0)
-
-
-@lru_cache(256)
-def _outbound_proxy(scheme: str, host: str) -> str | None:
-    """`HTTPS_PROXY` and `NO_PROXY`, read once: aiohttp's own `trust_env` costs a thread hop a request."""
-    return None if is_loopback(host) or proxy_bypass(host) else getproxies().get(scheme)
+    return TransportError("timeout" if isinstance(error, TimeoutError | httpx.TimeoutException) else "reset")

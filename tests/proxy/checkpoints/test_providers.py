@@ -16,6 +16,8 @@ from pydantic import ValidationError
 
 from providers.content import Message, Part
 from proxy.checkpoints import Checkpointer, NotSaved, blocked_message
+from proxy.checkpoints.webhook import create_webhook
+from proxy.http_client import HttpClient
 from proxy.settings.checkpoints import CheckpointSettings
 from tests.proxy.checkpoints.samples import checkpoint
 
@@ -209,13 +211,13 @@ async def hook(store):
 
     app = web.Application()
     app.router.add_post("/hook", receive)
-    async with TestServer(app) as hook.server:
+    async with TestServer(app) as hook.server, HttpClient() as http:
         settings = CheckpointSettings(
             checkpoint_webhook_url=f"{hook.server.make_url('/hook')}?token=hunter2",
             checkpoint_webhook_secret="shared",
             checkpoint_required=True,
         )
-        hook.save = Checkpointer(store, settings, clock=lambda: 1234.5).save
+        hook.save = Checkpointer(store, settings, webhook=create_webhook(settings, http, lambda: 1234.5)).save
         yield hook
 
 
