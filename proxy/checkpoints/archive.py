@@ -5,7 +5,7 @@ A checkpoint holds only the messages added since the one before, so a conversati
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -13,9 +13,10 @@ from blake3 import blake3
 from msgspec.structs import asdict, replace
 
 from proxy.checkpoints import pieces
-from proxy.checkpoints.checkpoint import Checkpoint
+from proxy.checkpoints.checkpoint import Checkpoint, CheckpointInfo
 from proxy.checkpoints.original import Hit, Original, find
 from proxy.checkpoints.record import Record, Unreadable, index_key, load, piece_key, record_key
+from proxy.store import holds
 from proxy.store.base import Change, Conflict, Delete, Expect, Put, Store, tenant_prefix
 
 MAX_CHAIN = 64  # then a checkpoint holds everything again, which bounds the work of the next
@@ -45,6 +46,23 @@ class Archive:
             links.append(await self._write(checkpoint, checkpoint.start if links else 0))
         index = index_key(tenant, conversation)
         await self._store.write([Put(index, link.id, b"", self._ttl) for link in links])
+
+    async def hold(self, checkpoint: Checkpoint) -> holds.Hold | None:
+        """Call before `save`. None if the checkpoint is there to stay."""
+        key = record_key(checkpoint.tenant, checkpoint.id)
+        return (await holds.acquire(self._store, key, "record", self._ttl, {}))[0]
+
+    async def release(self, checkpoint: CheckpointInfo, hold: holds.Hold) -> None:
+        """Delete the checkpoint, whole or partly written, unless another request holds it."""
+        if not await holds.release(self._store, hold):
+            return
+        index = index_key(checkpoint.tenant, checkpoint.conversation)
+        (stored,) = await self._store.read([hold.key])
+        # Unlisted first, or this could undo the listing by a request that saves it again.
+        await self._store.write([Delete(index, checkpoint.id)])
+        deletions = _deletions(checkpoint.tenant, checkpoint.id, stored)
+        if not await holds.delete_unheld(self._store, hold, deletions):
+            await self._store.write([Put(index, checkpoint.id, b"", self._ttl)])
 
     async def get(self, tenant: str | None, checkpoint: str) -> Record | None:
         if tenant is None:
@@ -170,12 +188,8 @@ class Archive:
     async def _erase(self, tenant: str, conversation: str, checkpoints: Sequence[str]) -> int:
         erased = 0
         for checkpoint in checkpoints:
-            key = record_key(tenant, checkpoint)
-            (stored,) = await self._store.read([key])
-            names = [field.removeprefix("piece:") for field in stored if field.startswith("piece:")]
-            await self._store.write(
-                [*(Delete(piece_key(tenant, checkpoint, name)) for name in names), Delete(key)]
-            )
+            (stored,) = await self._store.read([record_key(tenant, checkpoint)])
+            await self._store.write(_deletions(tenant, checkpoint, stored))
             await self._store.write([Delete(index_key(tenant, conversation), checkpoint)])
             erased += "record" in stored
         return erased
@@ -188,6 +202,13 @@ class Archive:
     async def _owners(self, conversation: str) -> Sequence[str]:
         keys = self._store.scan("t:")
         return [owner async for key in keys if key == index_key(owner := key.split(":")[1], conversation)]
+
+
+def _deletions(tenant: str, checkpoint: str, fields: Iterable[str]) -> list[Delete]:
+    """`fields` are those of the record's key, which name its pieces."""
+    names = [field.removeprefix("piece:") for field in fields if field.startswith("piece:")]
+    keys = [*(piece_key(tenant, checkpoint, name) for name in names), record_key(tenant, checkpoint)]
+    return [Delete(key) for key in keys]
 
 
 def _pack(checkpoint: Checkpoint, start: int) -> tuple[Record, Items]:

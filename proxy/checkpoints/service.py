@@ -2,13 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 
 from proxy.checkpoints.archive import Archive
 from proxy.checkpoints.checkpoint import Checkpoint, NotSaved, Saved
 from proxy.checkpoints.plugins import Plugin, Provider, describe, load_plugins
 from proxy.settings.checkpoints import CheckpointSettings
 from proxy.store.base import Conflict, Store, StoreError
+from proxy.store.provisional import ProvisionalWrites
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +23,9 @@ _NO_PROVIDER = (
 
 
 class Checkpointer:
-    """`extra` providers are prefixd's own. They keep no full copy, so they neither satisfy nor block."""
+    """`extra` providers are prefixd's own. They keep no full copy, so they neither satisfy nor block,
+    and they are called only once the request has been accepted.
+    """
 
     def __init__(
         self,
@@ -36,16 +41,31 @@ class Checkpointer:
         if webhook:
             configured.append(Plugin("webhook", webhook))
         self._mandatory = [plugin for plugin in configured if self._required and plugin.version == 2]
-        self._plugins = [*configured, *(Plugin(type(provider).__name__, provider) for provider in extra)]
+        self._plugins = configured
+        self._extra = [Plugin(type(provider).__name__, provider) for provider in extra]
+
+    @asynccontextmanager
+    async def holding(self, checkpoint: Checkpoint, writes: ProvisionalWrites) -> AsyncIterator[None]:
+        """Surrounds a request's `save`, which it may share. What it saves lasts only if `writes` are kept."""
+        with _archiving(checkpoint):
+            hold = await self.archive.hold(checkpoint)
+        try:
+            yield
+        except NotSaved:
+            if hold:
+                with suppress(StoreError):  # the pieces that fitted would keep a full store full
+                    await self.archive.release(checkpoint, hold)
+            raise
+        if hold:
+            writes.when_undone(partial(self.archive.release, checkpoint.info(), hold))
+        for plugin in self._extra:
+            await writes.when_kept(partial(self._call, plugin, checkpoint))
 
     async def save(self, checkpoint: Checkpoint) -> Saved:
-        try:
+        with _archiving(checkpoint):
             if obstacle := await self._obstacle():
                 raise NotSaved(obstacle)
             await self.archive.save(checkpoint)
-        except (StoreError, Conflict) as error:
-            log.warning("checkpoint %s was not archived: %s", checkpoint.id, error)
-            raise NotSaved("the store could not archive the messages") from error
         results = await asyncio.gather(*(self._call(plugin, checkpoint) for plugin in self._plugins))
         for plugin, result in zip(self._plugins, results, strict=True):
             if isinstance(result, NotSaved) and plugin in self._mandatory:
@@ -80,3 +100,12 @@ class Checkpointer:
             log.debug("the provider's error", exc_info=error)
             return NotSaved(failure)
         return note.strip()[:MAX_NOTE_CHARS]
+
+
+@contextmanager
+def _archiving(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
+    except (StoreError, Conflict) as error:
+        log.warning("checkpoint %s was not archived: %s", checkpoint.id, error)
+        raise NotSaved("the store could not archive the messages") from error

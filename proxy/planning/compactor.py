@@ -47,9 +47,8 @@ class Compactor:
             if situation.policy.checkpoint_required and not _fits(plan, limits, reason):
                 raise Rejected(400, blocked_message(failure.reason), "checkpoint_required") from None
         if plan.known.manual and report.compaction != "blocked":
-            await self._mirror.write_now(
-                [Delete(keys.tenant_state(situation.tenant), manual_field(situation.conversation))]
-            )
+            served = Delete(keys.tenant_state(situation.tenant), manual_field(situation.conversation))
+            await plan.writes.when_kept(lambda: self._mirror.write_now([served]))
 
     async def _compact(self, plan: FullPlan, limits: Limits, reason: str) -> str:
         if reason != "overflow" and (prepared := await self._preparation.ready(plan)):

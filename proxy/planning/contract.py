@@ -5,7 +5,7 @@ For one request the shell calls, in order:
     request = await planning.read(dialect, body, tenant, headers)
     plan = await planning.plan(request, target)       # again for each fallback target
     plan = await planning.replan(plan, failure)       # after a refusal, until it gives None
-    planning.responding(plan)                         # when a good response begins
+    await planning.responding(plan)                   # when a good response begins
     report = await planning.finish(plan, outcome)     # once for each `plan` call, on every path
 """
 
@@ -80,3 +80,10 @@ class Outcome:
     ending: str  # who ended the request and in which phase; "done" for a whole response
     seconds: float
     first_token_seconds: float | None = None
+
+    @property
+    def refused(self) -> bool:
+        """Turned away, by the provider for good or by prefixd's own limits, or given up for a fallback."""
+        if self.status in (429, 503):
+            return self.reply.failure is None and self.ending != "shutdown"
+        return self.status == 0 or 400 <= self.status < 499

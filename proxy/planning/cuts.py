@@ -40,7 +40,8 @@ class Cuts:
     async def saved(self, plan: FullPlan, compaction: Compaction, reason: str) -> Compaction:
         """The compaction with the notes of checkpoint providers. Raises `NotSaved`."""
         checkpoint = _checkpoint(plan, reason)
-        saved = await self._shared(checkpoint.id, lambda: self._checkpointer.save(checkpoint))
+        async with self._checkpointer.holding(checkpoint, plan.writes):
+            saved = await self._shared(checkpoint.id, lambda: self._checkpointer.save(checkpoint))
         return cutting.summarised(compaction, saved.notes)
 
     async def is_archived(self, tenant: str, compaction: Compaction) -> bool:

@@ -3,7 +3,7 @@
 An entry's id is its slot, where the first writer wins, and a digest of its content.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from providers.hashing import digest_bytes
 from providers.lru import Lru
 from proxy.planning import keys
 from proxy.planning.mirror import Mirror
-from proxy.store.base import Change, Claim
+from proxy.store.provisional import ProvisionalWrites
 
 MOST_COPIED_BYTES = 1024  # an entry this small travels in its turn too
 _FIELD = "entry"
@@ -62,11 +62,10 @@ class Ledger:
         head = entries.apply(head if entry.parent else Head(), entry_id(slot, raw), entry)
         return self._keep(tenant, head, era, len(raw))
 
-    async def claim(self, tenant: str, owner: str, slot: str, raw: bytes, beside: Sequence[Change]) -> bytes:
-        """Store an entry and the changes `beside` it, and return the entry that stands in the slot."""
-        key = keys.entry(tenant, slot)
-        claims = [Claim(key, _FIELD, raw, self._ttl), Claim(key, keys.OWNER, owner.encode(), self._ttl)]
-        return (await self._mirror.write_now([*claims, *beside]))[0] or raw
+    async def claim(self, tenant: str, owner: str, slot: str, raw: bytes, writes: ProvisionalWrites) -> bytes:
+        """Store an entry, and return the one that stands in the slot."""
+        beside = {keys.OWNER: owner.encode()}
+        return await writes.claim(keys.entry(tenant, slot), _FIELD, raw, self._ttl, **beside) or raw
 
     def forget(self, tenant: str) -> None:
         self._heads.discard_where(lambda key: key[0] == tenant)

@@ -84,18 +84,22 @@ class Pipeline:
         slot, era = _slot(plan), await self._secret(plan)
         plan.head = ledger.extended(tenant, parent, slot, raw, era)
         await finish(plan, raw)
-        beside = self._turns.stored(situation, plan.comparison.turn)
-        standing = await ledger.claim(tenant, situation.conversation, slot, raw, beside)
+        standing = await ledger.claim(tenant, situation.conversation, slot, raw, plan.writes)
         if standing != raw:
             plan.head = ledger.extended(tenant, parent, slot, standing, era)
             if plan.head.edits != plan.edits and situation.hints.mode != "observe":
                 plan.adopt(plan.head.edits)
             await finish(plan, standing)
-            await self._mirror.write_now(self._turns.stored(situation, plan.comparison.turn))
-        return None
+        return await plan.writes.when_kept(lambda: self._publish(plan))
+
+    async def _publish(self, plan: FullPlan) -> None:
+        """The turn is what leads later requests to these edits, so it is stored before the client's reply."""
+        situation, turn = plan.situation, plan.comparison.turn
+        turn = replace(turn, asked=max(turn.asked, self._turns.times_answered(situation, turn)))
+        await self._mirror.write_now(self._turns.stored(situation, turn))
 
     async def _secret(self, plan: FullPlan) -> str:
-        plan.known.secret = await self._secrets.ensured(plan.situation.tenant, plan.known.secret)
+        plan.known.secret = await self._secrets.ensured(plan.situation.tenant, plan.known.secret, plan.writes)
         return plan.known.secret.value
 
 
@@ -108,6 +112,8 @@ def _slot(plan: FullPlan) -> str:
         hints.mode,
         str((hints.caching, situation.lineage.certain)),
         plan.report.compaction,
+        # Whoever adopts an entry must have saved, and so holds, the checkpoint that it names.
+        *([plan.edits.compaction.cut.checkpoint] if plan.report.compacted and plan.edits.compaction else []),
     )
     history = situation.prompt.messages.digest()
     return digest(history, situation.variant, plan.head.id, *circumstances, *plan.remedies).hex()

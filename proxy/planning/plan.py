@@ -17,6 +17,7 @@ from proxy.planning.contract import Outgoing, Rejected, Target
 from proxy.planning.lookup import Known
 from proxy.planning.request import Received
 from proxy.report import Report
+from proxy.store.provisional import ProvisionalWrites
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,7 @@ class Plan:
 
 @dataclass(kw_only=True)
 class FullPlan(Plan):
+    writes: ProvisionalWrites  # all that is stored for it before the provider has accepted it
     known: Known
     situation: Situation
     head: Head  # what the ledger holds

@@ -42,6 +42,8 @@ from proxy.planning.vocabulary import Vocabulary
 from proxy.report import Change, Report, Reporter
 from proxy.settings import Settings
 from proxy.store.base import Store, tenant_prefix
+from proxy.store.provisional import ProvisionalWrites
+from proxy.store.tenants import is_credential_hash
 from proxy.store.write_behind import WriteBehind
 
 __all__ = ["Plan", "Planning", "Request"]
@@ -68,6 +70,7 @@ class Planning:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._settings, self._report, self._clock = settings, report, clock
+        self._store, self._writer = store, writer
         ttl = settings.ledger_days * 86400
         budget = settings.memory_cache_bytes
         self._vocabulary = Vocabulary()
@@ -76,7 +79,7 @@ class Planning:
         turns, self._ledger = Turns(mirror, ttl), Ledger(mirror, ttl, budget // 8)
         self._firsts = Firsts(mirror, ttl, budget // 24, clock)
         self._learning = Learning(mirror, self._firsts, ttl)
-        secrets, side_calls = Secrets(mirror), SideCalls(report, clock)
+        secrets, side_calls = Secrets(), SideCalls(report, clock)
         self._lookup = Lookup(mirror, turns, self._ledger, secrets)
         policy = Policy(**{name: getattr(settings, name) for name in Policy.__struct_fields__})
         self._situating = Situating(
@@ -144,8 +147,10 @@ class Planning:
         report, readable = new_report(request, target, self._clock()), request.received.readable
         if readable and request.known:
             unplanned = Plan(request=request, target=target, report=report, outgoing=Outgoing(b""))
+            writes = ProvisionalWrites(self._store, self._writer)
             with unplanned.guarded("pipeline"):
-                return await self._full_plan(unplanned, readable, request.known)
+                async with writes.undone_on_error():
+                    return await self._full_plan(unplanned, readable, request.known, writes)
         elif readable:
             report.planner_errors = ["lookup"]
         return await request.received.compute(relayed_plan, request, target, report)
@@ -161,21 +166,27 @@ class Planning:
                     await self._pipeline.run(plan, overflowed=remedy == "overflow")
                     return plan if plan.outgoing.body != refused else None
                 if refusals.may_go_unedited(plan, failure):
+                    await plan.writes.undo()
                     return self._unedited(plan)
         return None
 
-    def responding(self, plan: Plan) -> None:
+    async def responding(self, plan: Plan) -> None:
         if isinstance(plan, FullPlan):
+            with plan.guarded("commit"):
+                await plan.writes.keep()
             self._grouping.release(plan, written=True)
 
     async def finish(self, plan: Plan, outcome: Outcome) -> Report:
         report, reply = plan.report, outcome.reply
         report.status, report.ending = outcome.status, outcome.ending
         report.seconds, report.first_token_seconds = outcome.seconds, outcome.first_token_seconds
+        # An error at the very start of a stream comes with status 200, but nothing was generated.
+        answered = reply.usage or (outcome.status == 200 and (reply.output_bytes or not reply.failure))
         if isinstance(plan, FullPlan):
             self._grouping.release(plan, written=False)
-        # An error at the very start of a stream comes with status 200, but nothing was generated.
-        if reply.usage or (outcome.status == 200 and (reply.output_bytes or not reply.failure)):
+            with plan.guarded("commit"):
+                await (plan.writes.keep() if answered or _awaits_retry(plan, outcome) else plan.writes.undo())
+        if answered:
             with plan.guarded("accounting"):
                 await self._aftermath.handle(plan, reply)
         self._report(report)
@@ -192,11 +203,16 @@ class Planning:
         self._keep_warm.forget(tenant)
         self._drop_caches(tenant)
 
-    async def _full_plan(self, base: Plan, readable: Readable, known: Known) -> FullPlan:
-        situation = await self._situating.situation(base.request.received, readable, known, base.target)
+    async def _full_plan(
+        self, base: Plan, readable: Readable, known: Known, writes: ProvisionalWrites
+    ) -> FullPlan:
+        situation = await self._situating.situation(
+            base.request.received, readable, known, base.target, writes
+        )
         edits = inherit(situation, known.head.edits)
         plan = FullPlan(
             **vars(base),
+            writes=writes,
             known=known,
             situation=situation,
             head=known.head,
@@ -222,3 +238,10 @@ class Planning:
         self._ledger.forget(tenant)
         for cache in (self._mirror, self._firsts):
             cache.forget(tenant_prefix(tenant))
+
+
+def _awaits_retry(plan: FullPlan, outcome: Outcome) -> bool:
+    """A call that was lost may have been cached, so its edits are kept, unless its key could be made up."""
+    known = plan.known
+    was_answered_before = bool(known.lineage.parent or known.habit or known.model)
+    return not outcome.refused and (was_answered_before or not is_credential_hash(plan.report.tenant))

@@ -21,6 +21,7 @@ from proxy.planning.lookup import Known
 from proxy.planning.mirror import Mirror
 from proxy.planning.request import Readable, Received
 from proxy.planning.windows import Windows
+from proxy.store.provisional import ProvisionalWrites
 
 
 class Situating:
@@ -39,7 +40,7 @@ class Situating:
         self._windows = Windows(clock)
 
     async def situation(
-        self, received: Received, readable: Readable, known: Known, target: Target
+        self, received: Received, readable: Readable, known: Known, target: Target, writes: ProvisionalWrites
     ) -> Situation:
         tenant, model, now = received.tenant, known.model, self._clock()
         if target.model != received.model:
@@ -66,7 +67,7 @@ class Situating:
             now=now,
         )
         if received.hints.mode != "observe":
-            await self._add_firsts(situation, readable, known)
+            await self._add_firsts(situation, readable, known, writes)
         if situation.profile.cache_key == "routes" and not received.hints.named:
             situation.shards = self._learning.shards(tenant, readable.system.template, now)
         return situation
@@ -77,14 +78,16 @@ class Situating:
             return replace(profile, window=min(listed, profile.window or listed))
         return profile
 
-    async def _add_firsts(self, situation: Situation, readable: Readable, known: Known) -> None:
+    async def _add_firsts(
+        self, situation: Situation, readable: Readable, known: Known, writes: ProvisionalWrites
+    ) -> None:
         tenant, prompt, system, firsts = situation.tenant, readable.prompt, readable.system, self._firsts
         previous, edits = known.lineage.previous, known.head.edits
         if tools.is_plain(prompt):
             key = keys.tools(tenant, readable.toolset)
-            first = await firsts.agreed(key, lambda: rawjson.dumps(tools.definitions(prompt.tools)))
+            first = await firsts.agreed(key, lambda: rawjson.dumps(tools.definitions(prompt.tools)), writes)
             situation.first_tools = _definitions(first)
-        firsts.state(keys.lines(tenant, system.template), system.line_ids)
+        await writes.when_kept(lambda: firsts.state(keys.lines(tenant, system.template), system.line_ids))
         is_own = known.lineage.certain and previous is known.lineage.parent
         if not (previous and is_own and previous.dialect == prompt.dialect.name):
             return

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from providers.lru import Lru
 from proxy.planning import keys
-from proxy.planning.mirror import Fields, Mirror
-from proxy.store.base import Claim
+from proxy.planning.mirror import Fields
+from proxy.store.provisional import ProvisionalWrites
 
 TTL = 90 * 86400
 _SECRET = "secret"
@@ -21,8 +21,7 @@ class Secret(NamedTuple):
 
 
 class Secrets:
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
+    def __init__(self) -> None:
         self._known: Lru[str, str] = Lru(_MOST_BYTES)
 
     def read(self, tenant: str, state: Fields) -> Secret:
@@ -30,12 +29,11 @@ class Secrets:
             return Secret(stored.decode(), True)
         return Secret(self._known.get(tenant) or "", False)
 
-    async def ensured(self, tenant: str, secret: Secret) -> Secret:
+    async def ensured(self, tenant: str, secret: Secret, writes: ProvisionalWrites) -> Secret:
         if secret.stored:
             return secret
         offer = secrets.token_hex(4)
-        claim = Claim(keys.tenant_state(tenant), _SECRET, offer.encode(), TTL)
-        (standing,) = await self._mirror.write_now([claim])
+        standing = await writes.claim(keys.tenant_state(tenant), _SECRET, offer.encode(), TTL)
         value = standing.decode() if standing else secret.value or offer
         return Secret(self._known.put(tenant, value), True)
 

@@ -194,7 +194,7 @@ class Exchange:
         good = answer.refusal is None
         if good:
             self._dispatcher.record_success(self._call)
-            self._planning.responding(self._plan)
+            await self._planning.responding(self._plan)
         try:
             with job.client:
                 await answer.deliver(job.client, self._extra_headers(), job.recording)

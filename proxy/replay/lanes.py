@@ -104,7 +104,7 @@ class Proxied:
         while True:
             reply = self._provider.answer(call, destination, self._prompts.read(dialect, plan.outgoing.body))
             if reply.failure is None:
-                planning.responding(plan)
+                await planning.responding(plan)
                 break
             try:
                 again = await planning.replan(plan, reply.failure)

@@ -82,7 +82,7 @@ async def serve(planning, dialect, tenant, body, overflow=False):
     assert "prefixd" not in json.loads(plan.outgoing.body.decode(errors="replace"), parse_int=str)
     headers = plan.outgoing.headers | plan.outgoing.response_headers
     assert all(value.isascii() and value.isprintable() for value in headers.values())
-    planning.responding(plan)
+    await planning.responding(plan)
     reply = Reply(usage=Usage(plain=request.tokens, output=5), complete=True)
     return await planning.finish(plan, Outcome(200, reply, "done", 0.1))
 

@@ -149,9 +149,8 @@ async def test_a_volatile_store_needs_a_version_2_provider(using, version):
 
 
 @volatile
-async def test_built_in_providers_add_notes_but_do_not_satisfy(store):
-    extra = [SimpleNamespace(checkpoint_version=2, save=lambda messages: "noted")]
-    assert (await Checkpointer(store, CheckpointSettings(), extra).save(SAMPLE)).notes == "noted"
+async def test_built_in_providers_do_not_satisfy(store):
+    extra = [SimpleNamespace(checkpoint_version=2, save=lambda messages: None)]
     with pytest.raises(NotSaved):
         await Checkpointer(store, CheckpointSettings(checkpoint_required=True), extra).save(SAMPLE)
 
