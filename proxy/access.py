@@ -3,7 +3,9 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import ip_address
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
@@ -46,8 +48,8 @@ class Access:
         self.hash_key = b""  # `TenantKey` sets it before the first request
         self._settings = settings
         self._loopback = is_loopback(settings.host)
-        self._hosts = {host.lower() for host in settings.allowed_hosts}
-        self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
+        self._hosts = {_host_name(host.rpartition("://")[2].rstrip("/")) for host in settings.allowed_hosts}
+        self._origins = {_without_default_port(origin.rstrip("/")) for origin in settings.allowed_origins}
         self._tenant_header = (settings.tenant_header or "").lower()
         # Looked up by digest, so that the time taken says nothing about a secret.
         self._tenants = {_digest(entry.key.get_secret_value()): entry.tenant for entry in settings.proxy_keys}
@@ -56,19 +58,24 @@ class Access:
             if token:
                 self._viewers[_digest(token.get_secret_value())] = Viewer(None, is_admin)
 
-    def check_browser(self, headers: Mapping[str, str], *, page: bool = False) -> None:
-        """On loopback, refuse what a web page sent. Another site may still link to a `page`."""
-        if not self._loopback:
-            return
-        host = headers.get("host", "localhost").lower()
-        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        if name != "127.0.0.1" and name not in self._hosts and not is_loopback(name):
-            raise Rejected(403, "This Host is not a loopback name; see `allowed_hosts`.", "forbidden_host")
-        if origin := headers.get("origin", "").lower():
-            foreign = origin.partition("://")[2] != host and origin not in self._origins
+    def check_browser(self, headers: Mapping[str, str], *, page: bool = False, probe: bool = False) -> None:
+        """Refuse what another site's page sent. It may still link to a `page`.
+
+        A site can point its own name at prefixd's address, and then only `Host` gives it away. Off
+        loopback the right names are known only from `allowed_hosts`, and a `probe` may use any.
+        """
+        if self._loopback or (self._hosts and not probe):
+            name = _host_name(headers.get("host", "localhost"))
+            if name != "127.0.0.1" and name not in self._hosts and not self._is_own_address(name):
+                raise Rejected(
+                    403, "prefixd is not known by this Host; see `allowed_hosts`.", "forbidden_host"
+                )
+        site = headers.get("sec-fetch-site")
+        if origin := headers.get("origin"):
+            allowed = site == "same-origin" or self._allows_origin(_without_default_port(origin), headers)
         else:
-            foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not page
-        if foreign:
+            allowed = page or site not in ("cross-site", "same-site") or "*" in self._origins
+        if not allowed:
             raise Rejected(
                 403, "Other sites may not call prefixd; see `allowed_origins`.", "forbidden_origin"
             )
@@ -93,6 +100,19 @@ class Access:
         if not self._viewers:
             hint = "Off loopback this needs a token: set `admin_token` or `read_token`."
         raise HTTPException(401, hint, {"www-authenticate": "Bearer"})
+
+    def _is_own_address(self, name: str) -> bool:
+        """No site can take over a numeric address, and platforms call a container by whichever it has."""
+        with suppress(ValueError):
+            return ip_address(name).is_loopback or not self._loopback
+        return name == "localhost"
+
+    def _allows_origin(self, origin: str, headers: Mapping[str, str]) -> bool:
+        """An ingress may move the browser's `Host` to `X-Forwarded-Host`, which no other site can set."""
+        scheme = origin.partition("://")[0]
+        hosts = (headers.get("host", ""), headers.get("x-forwarded-host", "").partition(",")[0])
+        own = {_without_default_port(f"{scheme}://{host.strip()}") for host in hosts}
+        return origin in own or origin in self._origins or "*" in self._origins
 
     def _take_proxy_key(self, headers: Mapping[str, str], credentials: dict[str, str]) -> str | None:
         """The tenant that a proxy key names. Our own secrets are removed from `credentials`."""
@@ -138,6 +158,16 @@ async def _asked_tenant(who: Annotated[Viewer, Depends(viewer)], tenant: str | N
 
 
 AnyTenant = Annotated[str | None, Depends(_asked_tenant)]  # `?tenant=`; None stands for all of them
+
+
+def _host_name(host: str) -> str:
+    name = host[1:].partition("]")[0] if host.startswith("[") else host
+    return (name.partition(":")[0] if name.count(":") == 1 else name).lower().rstrip(".")
+
+
+def _without_default_port(origin: str) -> str:
+    origin = origin.lower()
+    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
 
 
 def _bare(credential: str) -> str:

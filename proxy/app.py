@@ -18,7 +18,8 @@ from proxy.settings import Settings
 from proxy.store.base import StoreError
 
 _PAGES = ("/", "/prefixd", "/prefixd/")
-_OWN_PATHS = frozenset({*_PAGES, "/healthz", "/readyz", "/metrics", "/favicon.ico"})
+_PROBES = ("/healthz", "/readyz", "/metrics")
+_OWN_PATHS = frozenset({*_PAGES, *_PROBES, "/favicon.ico"})
 
 
 class App(FastAPI):
@@ -39,7 +40,7 @@ class App(FastAPI):
         return await super().__call__(scope, receive, send)
 
     def _admit(self, headers: dict[str, str], path: str) -> None:
-        self.services.access.check_browser(headers, page=path in _PAGES)
+        self.services.access.check_browser(headers, page=path in _PAGES, probe=path in _PROBES)
         if "transfer-encoding" in headers:
             raise Rejected(411, "The admin API needs a Content-Length.")
         size = int(headers.get("content-length", 0))

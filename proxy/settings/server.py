@@ -100,9 +100,13 @@ class AccessSettings(BaseModel):
         default=None,
         description="Keys the hash that makes a tenant of a credential. Unset, the store holds one.",
     )
-    allowed_hosts: list[str] = Field(default=[], description="On loopback, other names that `Host` may hold.")
+    allowed_hosts: list[str] = Field(
+        default=[],
+        description="Names that `Host` may hold, beside loopback's. Off loopback, addresses pass too, "
+        "and unset allows any name.",
+    )
     allowed_origins: list[str] = Field(
-        default=[], description="On loopback, web origins that may call prefixd."
+        default=[], description="Web origins, beside its own, that may call prefixd; `*` is any."
     )
 
     @model_validator(mode="after")
