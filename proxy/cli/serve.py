@@ -75,9 +75,9 @@ def worker_app(settings: Settings) -> "App":
 
 def _serve(settings: Settings) -> None:
     import uvicorn
-    from uvicorn.supervisors import Multiprocess
 
     from proxy.http_protocol import SERVER_OPTIONS
+    from proxy.supervisor import HUNG_SECONDS, Supervisor
 
     # uvicorn raises SIGTERM again after draining. A drain that went well is no failure.
     signal.signal(signal.SIGTERM, lambda *_: None)
@@ -90,12 +90,13 @@ def _serve(settings: Settings) -> None:
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_lame_duck=math.ceil(settings.drain_delay),
         timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
+        timeout_worker_healthcheck=HUNG_SECONDS,
         **SERVER_OPTIONS,
     )
     # `uvicorn.run` would want an import string for several workers, and that cannot carry the settings.
     with suppress(KeyboardInterrupt):
         if settings.workers > 1:
-            Multiprocess(config, [config.bind_socket()]).run()
+            Supervisor(config, [config.bind_socket()]).run()
         else:
             uvicorn.Server(config).run()
 
