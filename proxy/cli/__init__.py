@@ -8,6 +8,7 @@ and may return an exit status. It imports what is slow itself, so that `--help` 
 import argparse
 import asyncio
 import inspect
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -31,7 +32,19 @@ def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    try:
+        try:
+            return _run(sys.argv[1:] if argv is None else argv)
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except BrokenPipeError:  # a pager or `head` has seen enough
+        for descriptor in (1, 2):  # or the interpreter would fail to flush them as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        return 0
+
+
+def _run(argv: Sequence[str]) -> int:
     # One command does not wait for the imports of the others.
     args = build_parser(argv[:1] if argv and argv[0] in COMMANDS else COMMANDS).parse_args(argv)
     try:

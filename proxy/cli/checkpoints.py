@@ -62,9 +62,8 @@ async def run(args: argparse.Namespace) -> int:
     args.tenant, args.store = settings.tenant, open_store(settings)
     try:
         await args.action(Archive(args.store, settings.archive_days), args)
-        sys.stdout.flush()
-    except BrokenPipeError:  # a pager or `head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # `main` knows what to do
+        raise
     except InUse as error:
         return fail(f"{error}; --later deletes them too")
     except (lookup.NotFound, lookup.Ambiguous, Unreadable, StoreError, OSError, ValueError) as error:

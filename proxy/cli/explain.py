@@ -52,9 +52,10 @@ async def run(args: argparse.Namespace) -> int:
 
 
 def _show(report: Report) -> None:
-    from rich.console import Console
     from rich.table import Table
     from rich.text import Text
+
+    from proxy.cli.console import Console
 
     told = explain(report)
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(report.time))

@@ -59,6 +59,8 @@ async def run(args: argparse.Namespace) -> int:
         if not settings.tenant and args.action not in (_list, _search):
             raise ValueError("Name the tenant with --tenant.")
         await args.action(Library(store), settings.tenant, args)
+    except BrokenPipeError:  # `main` knows what to do
+        raise
     except (NotFound, Conflict, ValueError, StoreError, OSError) as error:
         return fail(str(error))
     finally:

@@ -134,11 +134,14 @@ async def compare(
             say(printable(f"{source}: skipped {problem}"))
     skipped = [f"Skipped: {counted(len(bad_lines), 'bad line')}."] if bad_lines else []
     summary = summarise(source, replayed, [*notes, *notes_on(replayed, settings, assumed), *skipped])
+    status = (
+        write(args.html, render(summary, replayed).encode()) if args.html else 0
+    )  # printing may be cut off
     if args.json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:
         print_summary(summary)
-    return write(args.html, render(summary, replayed).encode()) if args.html else 0
+    return status
 
 
 def write(path: Path, content: bytes) -> int:

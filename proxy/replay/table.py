@@ -3,10 +3,10 @@
 from collections import Counter
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from proxy.cli.console import Console
 from proxy.journal.wording import dollars
 from proxy.replay.notes import counted
 from proxy.replay.runner import MODES, WAYS
