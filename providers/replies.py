@@ -105,6 +105,11 @@ class StreamReader:
         """False while nothing but opening events, pings or an error has come."""
         return self._reading.content_started
 
+    @property
+    def unfinished_bytes(self) -> int:
+        """The size so far of the event that has begun, which a later `feed` will parse."""
+        return len(self._framer.pending)
+
     def feed(self, chunk: bytes) -> bytes:
         """What to forward. Only while hiding usage does an unfinished event wait for its end."""
         reading = self._reading

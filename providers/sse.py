@@ -16,14 +16,14 @@ class EventTooLarge(Exception):
 class Framer:
     """Cuts a stream into events, each with its closing blank line. No byte is lost or changed."""
 
-    __slots__ = ("_limit", "_pending")
+    __slots__ = ("_limit", "pending")
 
     def __init__(self, max_event_bytes: int) -> None:
         self._limit = max_event_bytes
-        self._pending = bytearray()
+        self.pending = bytearray()
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        pending = self._pending
+        pending = self.pending
         if not pending and 2 <= chunk.find(b"\n\n") + 2 == len(chunk) <= self._limit and _CR not in chunk:
             return [chunk]
         resume = max(len(pending) - 2, 0)  # a blank line may straddle two chunks
@@ -39,8 +39,8 @@ class Framer:
 
     def close(self) -> bytes:
         """The unfinished last event, if any."""
-        rest = bytes(self._pending)
-        self._pending.clear()
+        rest = bytes(self.pending)
+        self.pending.clear()
         return rest
 
 

@@ -19,6 +19,7 @@ from proxy.metrics import Metrics
 from proxy.planning.contract import BackgroundModel
 from proxy.planning.service import Planning
 from proxy.relay.front import Front
+from proxy.relay.near_limit import NearLimit
 from proxy.relay.passthrough import Passthrough
 from proxy.relay.planned import PlannedRelay
 from proxy.relay.recorder import Recorder
@@ -69,8 +70,16 @@ class Services:
 
         self.response_cache = ResponseCache(settings, store, metrics, self.report, clock)
         self.recorder = Recorder(settings)
+        near_limit = NearLimit(settings, store, clock)
         planned = PlannedRelay(
-            settings, self.planning, routes, dispatcher, self.response_cache, metrics, self.recorder
+            settings,
+            self.planning,
+            routes,
+            dispatcher,
+            self.response_cache,
+            metrics,
+            self.recorder,
+            near_limit,
         )
         passthrough = Passthrough(settings, routes, dispatcher, metrics)
         self.front = Front(settings, self.access, planned, passthrough, metrics)

@@ -5,8 +5,10 @@ import time
 from contextlib import suppress
 
 from providers.failures import classify
+from providers.jsonscan import ALWAYS_PARSABLE_BYTES
 from providers.replies import EventTooLarge, ReplyFormat, StreamReader
 from providers.reply import Failure, Reply
+from proxy.offload import offload
 from proxy.relay.client import Client, RawHeaders
 from proxy.relay.headers import for_client
 from proxy.relay.response_cache import Recording
@@ -38,8 +40,8 @@ class WholeAnswer:
 
 
 class StreamAnswer:
-    def __init__(self, response: Response, reader: StreamReader) -> None:
-        self.response, self._reader = response, reader
+    def __init__(self, response: Response, reader: StreamReader, tenant: str) -> None:
+        self.response, self._reader, self._tenant = response, reader, tenant
         self.first_content: float | None = None
         self._held: list[bytes] = []
 
@@ -61,7 +63,7 @@ class StreamAnswer:
                         self._held.append(self._end())
                         return
                     size += len(chunk)
-                    self._held.append(self._feed(chunk))
+                    self._held.append(self._feed(chunk))  # what is held is too small to need a thread
 
     async def deliver(self, client: Client, extra: RawHeaders, recording: Recording | None) -> None:
         """Raises `TransportError`, leaving the response unfinished, unless the stream reaches its end."""
@@ -75,7 +77,10 @@ class StreamAnswer:
                 await client.write(shown)
             if not (chunk := await self.response.next()):
                 break
-            shown = self._feed(chunk)
+            if self._reader.unfinished_bytes > ALWAYS_PARSABLE_BYTES:
+                shown = await offload(0, self._tenant, self._feed, chunk)
+            else:
+                shown = self._feed(chunk)
         rest = self._end()
         if recording:
             recording.add(rest)

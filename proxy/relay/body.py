@@ -1,31 +1,24 @@
 """Request bodies in memory: each one bounded, and all of them together."""
 
-import asyncio
 import gzip
 import io
 import zlib
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 import zstandard
 
-from providers.rawjson import LARGE_BYTES
+from proxy.offload import offload
 from proxy.planning.contract import Rejected
 from proxy.relay.client import Client
 from proxy.settings.server import ServerSettings
 from proxy.upstream.refusal import Busy
 
 _STEP = 1 << 20
+_SMALL_BYTES, _LARGE_SHARE = 1 << 20, 7 / 8  # large requests leave room for small ones
 _READERS: dict[str, Callable[[io.BytesIO], Callable[[int], bytes]]] = {
     "gzip": lambda source: gzip.GzipFile(fileobj=source).read,
     "zstd": lambda source: zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True).read,
 }
-
-
-class Body(NamedTuple):
-    plain: bytes
-    raw: bytes  # as it came
-    encoding: str
 
 
 class Bodies:
@@ -33,55 +26,64 @@ class Bodies:
 
     def __init__(self, settings: ServerSettings) -> None:
         self.held = 0
-        self._limit, self._budget = settings.max_body_bytes, settings.max_buffered_bytes
-        self._inflating = asyncio.Semaphore(2)
+        self.limit, self.budget = settings.max_body_bytes, settings.max_buffered_bytes
 
-    async def read(self, client: Client, headers: Mapping[str, str]) -> Body:
-        """The caller gives the body back with `release`."""
+
+class Body:
+    """One request's body, on the worker's account from its first byte until `release`."""
+
+    __slots__ = ("_bodies", "_held", "encoding", "plain", "raw")
+
+    def __init__(self, bodies: Bodies) -> None:
+        self._bodies, self._held = bodies, 0
+        self.raw = self.plain = b""  # as it came, and decompressed
+        self.encoding = ""
+
+    async def read(self, client: Client, headers: Mapping[str, str], tenant: str) -> None:
         encoding = headers.get("content-encoding", "").lower().removeprefix("x-").removeprefix("identity")
         if encoding and encoding not in _READERS:
             raise Rejected(415, "prefixd reads bodies that are plain, gzip or zstd.", "unsupported_encoding")
-        if int(headers.get("content-length", 0)) > self._limit:
-            raise _too_large(self._limit)
-        size, chunks = 0, []
+        if int(headers.get("content-length", 0)) > self._bodies.limit:
+            raise _too_large(self._bodies.limit)
+        buffer = io.BytesIO()  # it grows in place, and gives up its bytes without a copy
+        async for chunk in client.chunks():
+            self._append(buffer, chunk)
+        self.raw, self.encoding = buffer.getvalue(), encoding
+        self.plain = await self._inflated(tenant) if encoding else self.raw
+
+    def hold(self, size: int) -> None:
+        """Count memory that the request holds beside its body. Only other requests can crowd it out."""
+        bodies, others = self._bodies, self._bodies.held - self._held
+        self._held += size
+        bodies.held += size
+        if others and bodies.held > bodies.budget * (1 if self._held <= _SMALL_BYTES else _LARGE_SHARE):
+            raise _overloaded()
+
+    def release(self) -> None:
+        self._bodies.held -= self._held
+        self._held, self.raw, self.plain = 0, b"", b""
+
+    def _append(self, buffer: io.BytesIO, piece: bytes) -> None:
+        if buffer.tell() + len(piece) > self._bodies.limit:
+            raise _too_large(self._bodies.limit)
+        self.hold(len(piece))
+        if self._held > self._bodies.budget:
+            raise _overloaded()
+        buffer.write(piece)
+
+    async def _inflated(self, tenant: str) -> bytes:
+        read, buffer = _READERS[self.encoding](io.BytesIO(self.raw)), io.BytesIO()
         try:
-            async for chunk in client.chunks():
-                if size + len(chunk) > self._limit:
-                    raise _too_large(self._limit)
-                size += self._hold(len(chunk))
-                chunks.append(chunk)
-            # A large join lets go of the interpreter's lock.
-            raw = await asyncio.to_thread(b"".join, chunks) if size > LARGE_BYTES else b"".join(chunks)
-            if not encoding:
-                return Body(raw, raw, "")
-            async with self._inflating:
-                plain = await asyncio.to_thread(_inflate, raw, encoding, self._limit)
-            self._hold(len(plain))
-            return Body(plain, raw, encoding)
-        except BaseException:
-            self.held -= size
-            raise
-
-    def release(self, body: Body) -> None:
-        self.held -= len(body.raw) + (len(body.plain) if body.encoding else 0)
-
-    def _hold(self, size: int) -> int:
-        if self.held + size > self._budget:
-            raise Busy(503, "prefixd holds too many large requests; see `max_buffered_bytes`.", "overloaded")
-        self.held += size
-        return size
+            while True:
+                self._append(buffer, piece := await offload(_STEP, tenant, read, _STEP))
+                if len(piece) < _STEP:
+                    return buffer.getvalue()
+        except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+            raise Rejected(400, f"The body is not valid {self.encoding}.", "invalid_encoding") from None
 
 
-def _inflate(raw: bytes, encoding: str, limit: int) -> bytes:
-    read, pieces, size = _READERS[encoding](io.BytesIO(raw)), [], 0
-    try:
-        while piece := read(_STEP):
-            if (size := size + len(piece)) > limit:
-                raise _too_large(limit)
-            pieces.append(piece)
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError):
-        raise Rejected(400, f"The body is not valid {encoding}.", "invalid_encoding") from None
-    return b"".join(pieces)
+def _overloaded() -> Busy:
+    return Busy(503, "prefixd holds too many large requests; see `max_buffered_bytes`.", "overloaded")
 
 
 def _too_large(limit: int) -> Rejected:

@@ -4,8 +4,10 @@ import asyncio
 import time
 from dataclasses import dataclass
 
+from providers.jsonscan import ALWAYS_PARSABLE_BYTES
 from providers.reply import Failure, Reply
 from proxy.http_client import without_frames
+from proxy.offload import offload
 from proxy.planning.contract import Outcome, Rejected, Target
 from proxy.planning.service import Plan, Planning, Request
 from proxy.relay.answers import Answer, StreamAnswer, WholeAnswer
@@ -56,7 +58,7 @@ class Exchange:
         self._settings, self._planning, self._dispatcher = settings, planning, dispatcher
         self._job, self._destination = job, destination
         self._headers = for_upstream(job.incoming.headers, destination, decoded=True)
-        if "json" not in self._headers.get("content-type", ""):
+        if "json" not in self._headers.get("content-type", "").lower():
             self._headers["content-type"] = "application/json"
         self._query = query_for(job.incoming.query, destination)
         self._answer: Answer | None = None
@@ -129,7 +131,7 @@ class Exchange:
             response = await self._dispatcher.open(call)
         finally:
             job.charged = call.charged
-        replies, content_type = job.incoming.dialect.replies, response.headers.get("content-type", "")
+        replies, content_type = job.incoming.dialect.replies, response.headers.get("content-type", "").lower()
         streamed = "event-stream" in content_type or (job.request.stream and "json" not in content_type)
         if streamed and response.status == 200:
             reader = replies.stream(
@@ -137,13 +139,18 @@ class Exchange:
                 wants_text=outgoing.wants_text,
                 max_event_bytes=settings.max_event_bytes,
             )
-            self._answer = StreamAnswer(response, reader)
+            self._answer = StreamAnswer(response, reader, job.incoming.caller.tenant)
             await self._answer.hold(settings.hold_seconds)
         else:
             try:
-                self._answer = WholeAnswer(response, await response.read(settings.max_body_bytes), replies)
+                body = await response.read(settings.max_body_bytes)
             finally:
                 await response.close()
+            if len(body) > ALWAYS_PARSABLE_BYTES:
+                tenant = job.incoming.caller.tenant
+                self._answer = await offload(len(body), tenant, WholeAnswer, response, body, replies)
+            else:
+                self._answer = WholeAnswer(response, body, replies)
         return self._answer.refusal
 
     def _build_call(self) -> UpstreamCall:
@@ -151,8 +158,7 @@ class Exchange:
         body, headers = outgoing.body, self._headers | outgoing.headers
         # A compacted prompt is charged for what is left of it.
         tokens = job.request.tokens * len(body) // len(job.body.plain)
-        mode = incoming.headers.get("x-prefixd-mode", self._settings.mode).lower()
-        if job.body.encoding and mode == "observe" and body == job.body.plain:
+        if job.body.encoding and job.request.received.hints.mode == "observe" and body == job.body.plain:
             body, headers["content-encoding"] = job.body.raw, job.body.encoding
         url = self._destination.upstream.url(incoming.route.path, self._query)
         return UpstreamCall(

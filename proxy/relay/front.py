@@ -12,7 +12,7 @@ from providers.dialects import BY_NAME
 from proxy.access import Access, Caller
 from proxy.metrics import Metrics
 from proxy.planning.contract import Rejected
-from proxy.relay.body import Bodies
+from proxy.relay.body import Bodies, Body
 from proxy.relay.client import Client, ClientLeft
 from proxy.relay.errors import send_error
 from proxy.relay.headers import by_name
@@ -91,11 +91,12 @@ class Front:
         if not (planned or self._passthrough.needs_body(incoming)):
             await self._passthrough.serve(client, incoming)
             return
-        body = await self.bodies.read(client, incoming.headers)
+        body = Body(self.bodies)
         try:
+            await body.read(client, incoming.headers, incoming.caller.tenant)
             await (self._planned if planned else self._passthrough).serve(client, incoming, body)
         finally:
-            self.bodies.release(body)
+            body.release()
 
 
 async def _apologise(client: Client, dialect: Dialect, error: Rejected) -> None:

@@ -2,15 +2,18 @@
 
 import asyncio
 import time
+from codecs import BOM_UTF8
 from contextlib import suppress
 from dataclasses import replace
 
-import msgspec
-
-from providers.loose_json import as_object, as_text, load
+from providers import rawjson
+from providers.jsonscan import ALWAYS_PARSABLE_BYTES
+from providers.loose_json import as_text, load
+from providers.reader import fields_of
 from proxy.http_client import Body as Payload
 from proxy.logs import log_request
 from proxy.metrics import Metrics
+from proxy.offload import offload
 from proxy.planning.contract import Rejected
 from proxy.relay.body import Body
 from proxy.relay.client import Client, ClientLeft
@@ -23,14 +26,11 @@ from proxy.upstream.dispatch import Dispatcher, UpstreamCall
 from proxy.upstream.routing import Destination, Routes
 from proxy.upstream.transport import Response, TransportError
 
+_LONGEST_MODEL = 4096
 _BLOCKED = (
     "BLOCKED_MISSING_PREREQUISITE: the provider would compact history that has no checkpoint, and "
     "`checkpoint_required` is set. Send the whole history to /v1/responses, or turn the setting off."
 )
-
-
-class _Routed(msgspec.Struct):
-    model: str = ""
 
 
 class Passthrough:
@@ -39,12 +39,12 @@ class Passthrough:
 
     def needs_body(self, incoming: Incoming) -> bool:
         """Whether the upstream depends on a model that the body may name."""
-        return self._routes.by_model and "json" in incoming.headers.get("content-type", "")
+        return self._routes.by_model and "json" in incoming.headers.get("content-type", "").lower()
 
     async def serve(self, client: Client, incoming: Incoming, body: Body | None = None) -> None:
         if self._settings.checkpoint_required and incoming.route.api_path == "/v1/responses/compact":
             raise Rejected(400, _BLOCKED, "checkpoint_required")
-        model = _model(body.plain) if body else ""
+        model = await _model(body.plain, incoming.caller.tenant) if body else ""
         destination = self._routes.destinations(incoming.dialect.name, model, incoming.caller)[0]
         # No model's circuit hears how these calls end, so none is asked.
         destination = replace(destination, model="")
@@ -112,7 +112,10 @@ async def _payload(client: Client, incoming: Incoming) -> Payload:
     return None
 
 
-def _model(body: bytes) -> str:
-    with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
-        return msgspec.json.decode(body, type=_Routed).model
-    return as_text(as_object(load(body)).get("model"))
+async def _model(body: bytes, tenant: str) -> str:
+    with suppress(ValueError, RecursionError):  # what is no JSON object names no model
+        body = body.removeprefix(BOM_UTF8)
+        large = len(body) > ALWAYS_PARSABLE_BYTES
+        fields = await offload(0, tenant, fields_of, body) if large else rawjson.member_views(body)
+        return as_text(load(bytes(memoryview(fields.get("model", b""))[:_LONGEST_MODEL])))
+    return ""

@@ -10,15 +10,13 @@ from proxy.relay.client import Client
 from proxy.relay.errors import JSON
 from proxy.relay.exchange import Exchange, Job
 from proxy.relay.incoming import Incoming
+from proxy.relay.near_limit import NEAR_SHARE, NearLimit
 from proxy.relay.recorder import Recorder
 from proxy.relay.response_cache import ResponseCache
 from proxy.report import Report
 from proxy.settings import Settings
 from proxy.upstream.dispatch import Dispatcher
 from proxy.upstream.routing import Destination, Routes
-
-_NEAR_LIMIT = 0.9
-_MAX_ASKED = 1000
 
 
 class PlannedRelay:
@@ -31,27 +29,28 @@ class PlannedRelay:
         cache: ResponseCache,
         metrics: Metrics,
         recorder: Recorder,
+        near_limit: NearLimit,
     ) -> None:
         self._settings, self._planning, self._routes = settings, planning, routes
         self._dispatcher, self._cache, self._metrics = dispatcher, cache, metrics
-        self._recorder = recorder
-        self._asked: set[str] = set()  # tenants just asked to compact
+        self._recorder, self._near_limit = recorder, near_limit
 
     async def serve(self, client: Client, incoming: Incoming, body: Body) -> None:
         began = time.perf_counter()
         request = await self._planning.read(
             incoming.dialect, body.plain, incoming.caller.tenant, incoming.headers
         )
+        body.hold(request.received.overhead)
         job = Job(client, incoming, body, request, planning_seconds=time.perf_counter() - began)
         destinations = self._routes.destinations(incoming.dialect.name, request.model, incoming.caller)
-        if len(body.plain) > self._settings.max_body_bytes * _NEAR_LIMIT and self._should_ask(incoming):
+        if len(body.plain) > self._near_limit.bytes and await self._near_limit.should_ask(request.received):
             return await self._ask_to_compact(job)
         self._check_budget(request)
         # The answer to a stateful request depends on a history that its body does not show.
         if request.stateful or not self._settings.response_cache_seconds:
             await self._send(job, destinations)
             return None
-        async with self._cache.lookup(client, incoming, body.plain) as found:
+        async with self._cache.lookup(client, incoming, request.received, body.plain) as found:
             if found.entry:
                 return await self._cache.replay(client, incoming, found)
             job.recording = found.recording
@@ -67,23 +66,15 @@ class PlannedRelay:
             exchange = Exchange(self._settings, self._planning, self._dispatcher, job, destination)
             if await exchange.run(foreign=destination.upstream.name != home, has_fallback=bool(destinations)):
                 self._metrics.overhead.labels(job.incoming.dialect.name).observe(job.planning_seconds)
-                self._recorder.add(job.incoming, job.body.plain, exchange.report)
+                readable = job.request.received.prompt is not None
+                self._recorder.add(job.incoming, job.body.plain, exchange.report, readable=readable)
                 return exchange.report
             self._metrics.fallbacks.labels(destination.upstream.name).inc()
-
-    def _should_ask(self, incoming: Incoming) -> bool:
-        """Every other time, for the client's request for a summary is as large, and must go through."""
-        if incoming.headers.get("x-prefixd-mode", self._settings.mode).lower() == "observe":
-            return False
-        if len(self._asked) >= _MAX_ASKED:
-            self._asked.clear()
-        self._asked ^= {incoming.caller.tenant}
-        return incoming.caller.tenant in self._asked
 
     async def _ask_to_compact(self, job: Job) -> None:
         """A client that we compact for sees small usage and grows for ever. Overflow makes it act."""
         replies, tokens = job.incoming.dialect.replies, job.request.tokens
-        limit = int(tokens * _NEAR_LIMIT)
+        limit = int(tokens * NEAR_SHARE)
         self._metrics.refused(400, "near_size_limit", job.incoming.caller.tenant)
         if job.request.stream and (events := replies.overflow_stream(tokens, limit)):
             await job.client.respond(200, [(b"content-type", b"text/event-stream")], events)

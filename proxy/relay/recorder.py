@@ -32,8 +32,11 @@ class Recorder:
         self._waiting_bytes = 0
         self._stopped = self._path is None
 
-    def add(self, incoming: Incoming, body: bytes, report: Report) -> None:
+    def add(self, incoming: Incoming, body: bytes, report: Report, *, readable: bool) -> None:
         if self._stopped or report.status != 200:
+            return
+        if not readable:  # nor could it be checked for keys, or replayed
+            log.warning("plan %s was not recorded: prefixd could not read its body", report.plan)
             return
         if self._waiting_bytes > _MAX_WAITING_BYTES:
             log.warning("plan %s was not recorded: the disk is not keeping up", report.plan)

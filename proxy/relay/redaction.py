@@ -9,6 +9,7 @@ from proxy.access import CREDENTIAL_HEADERS
 
 _REDACTED = "[redacted]"
 _SHORTEST_SECRET = 12  # a placeholder such as `none` is also a word in prompts
+_MOST_SECRETS = 16  # each takes a pass over the body
 _SECRET_HEADERS = (*CREDENTIAL_HEADERS, "x-prefixd-key", "proxy-authorization")
 # Where bodies carry keys: for a gateway, or for a server that the provider calls as a tool.
 _SECRET_KEYS = frozenset(
@@ -51,10 +52,12 @@ def without_secret_fields(body: bytes) -> bytes:
 
 def without_own_keys(text: bytes, headers: Mapping[str, str]) -> bytes:
     """An agent that prints its environment puts the request's own key into the prompt."""
-    for name in _SECRET_HEADERS:
-        for word in headers.get(name, "").replace(",", " ").split():
-            if len(word) >= _SHORTEST_SECRET:
-                text = text.replace(rawjson.dumps(word)[1:-1], _REDACTED.encode())
+    words = (word for name in _SECRET_HEADERS for word in headers.get(name, "").replace(",", " ").split())
+    secrets = dict.fromkeys(word for word in words if len(word) >= _SHORTEST_SECRET)
+    if len(secrets) > _MOST_SECRETS:
+        raise ValueError("too many credentials to search for")
+    for word in secrets:
+        text = text.replace(rawjson.dumps(word)[1:-1], _REDACTED.encode())
     return text
 
 

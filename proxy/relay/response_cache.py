@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import msgspec
 from blake3 import blake3
 
+from planners.hints import Hints
 from providers.usage import Usage
 from proxy.metrics import Metrics
 from proxy.plan_id import new_plan_id
 from proxy.planning.contract import Rejected
+from proxy.planning.request import Received
 from proxy.relay.client import Client
 from proxy.relay.incoming import Incoming
 from proxy.report import Report, Reporter
@@ -20,7 +22,7 @@ from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Delete, Put, Store, StoreError, tenant_prefix
 
 _FIELD = "v1"
-_VARIES_BY = ("anthropic-", "openai-", "x-prefixd-project", "x-prefixd-epoch", "x-prefixd-mode")
+_VARIES_BY = ("anthropic-", "openai-")
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -73,14 +75,16 @@ class ResponseCache:
         self._flights: dict[str, asyncio.Future[Entry | None]] = {}
 
     @asynccontextmanager
-    async def lookup(self, client: Client, incoming: Incoming, body: bytes) -> AsyncIterator[Lookup]:
+    async def lookup(
+        self, client: Client, incoming: Incoming, received: Received, body: bytes
+    ) -> AsyncIterator[Lookup]:
         """An entry, or else a recording to fill. Identical requests wait until the block ends."""
         control = _directives(incoming.headers.get("cache-control", ""))
-        if "no-store" in control or incoming.headers.get("x-prefixd-cache") == "off":
+        if "no-store" in control or not received.hints.caching:
             self._metrics.response_cache.labels("bypass").inc()
             yield Lookup("bypass")
             return
-        key = _key(incoming, body)
+        key = await received.compute(_key, incoming, received.hints, body)
         found = await self._find(client, key, control)
         self._metrics.response_cache.labels(found.result).inc()
         if found.entry:
@@ -179,9 +183,10 @@ def _prefix(tenant: str) -> str:
     return f"{tenant_prefix(tenant)}response:"
 
 
-def _key(incoming: Incoming, body: bytes) -> str:
+def _key(incoming: Incoming, hints: Hints, body: bytes) -> str:
     varied = sorted(pair for pair in incoming.headers.items() if pair[0].startswith(_VARIES_BY))
-    digest = blake3(msgspec.json.encode([incoming.route.path, incoming.query, varied]))
+    request = [incoming.route.path, incoming.query, varied, hints.project, hints.epoch, hints.mode]
+    digest = blake3(msgspec.json.encode(request))
     return _prefix(incoming.caller.tenant) + digest.update(body).hexdigest()
 
 

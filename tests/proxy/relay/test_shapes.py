@@ -1,16 +1,34 @@
 """Whatever a body's shape, it is planned, relayed or refused by name, in bounded memory."""
 
+import asyncio
+import gzip
 import json
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import zstandard
 
 from providers.dialects import BY_NAME
 from providers.reader import MOST_BODY_VALUES, Reader
 from providers.segments import Segmenter, TooComplex
 from providers.tokens import TokenCounter
-from tests.proxy.scripted import KEY, failure
-from tests.support import shapes
+from proxy.offload import offload
+from tests.proxy.scripted import (
+    CHAT,
+    COMPLETION,
+    DONE,
+    KEY,
+    answer,
+    ask,
+    event,
+    failure,
+    question,
+    stream,
+    word,
+)
+from tests.support import eventually, shapes
 from tests.support.received import ROUTES
 from tests.support.shapes import HI, OK, PLANNED, REFUSED, TOO_COMPLEX, array, calls, request, said
 
@@ -123,3 +141,73 @@ def test_a_history_that_grows_too_complex_does_so_for_every_replica_at_once():
     assert not is_planned(new_reader())
     del history[-4:]
     assert is_planned(new_reader())
+
+
+@pytest.mark.parametrize("size", [(1 << 20) - 1, 1 << 20, (2 << 20) + 1])
+def test_a_compressed_body_arrives_whole_wherever_its_frames_end(bench, size):
+    upstream, body = bench.upstream(), request("chat", HI).encode().rjust(size)
+    proxy = bench.proxy(upstream)
+    for encoding, compress in (("gzip", gzip.compress), ("zstd", zstandard.compress)):
+        content = compress(body[:-20]) + compress(b"") + compress(body[-20:])
+        proxy.http.post(CHAT, content=content, headers={"content-encoding": encoding}).raise_for_status()
+        assert json.loads(upstream.seen.pop().body)["messages"] == [json.loads(HI)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [request("chat", HI).rjust(1_400_000), request("chat", *[HI, OK] * 2000, HI)],
+    ids=["many bytes", "many pieces"],
+)
+def test_large_requests_are_shed_while_small_ones_still_find_room(bench, body):
+    gate = threading.Event()
+    upstream = bench.upstream(answer(after=gate))
+    proxy = bench.proxy(upstream, max_buffered_bytes=2_900_000)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(post, proxy, "chat", body)
+        eventually(lambda: upstream.seen)
+        statuses = [post(proxy, "chat", body).status_code, ask(proxy).status_code]
+        gate.set()
+    assert [first.result().status_code, *statuses] == [200, 503, 200]
+    eventually(lambda: proxy.app.services.front.bodies.held == 0)
+
+
+async def test_large_jobs_run_one_at_a_time_and_tenants_take_turns():
+    gate, order = threading.Event(), []
+
+    def work(name):
+        assert gate.wait(20)
+        order.append(name)
+
+    jobs = [asyncio.create_task(offload(LARGE, name[0], work, name)) for name in ("a1", "a2", "a3", "b1")]
+    assert await asyncio.create_task(offload(100, "a", len, "small")) == 5
+    gate.set()
+    await asyncio.gather(*jobs)
+    assert order == ["a1", "b1", "a2", "a3"]
+
+
+def test_a_dense_body_on_an_unplanned_route_finds_its_models_upstream(bench):
+    usual, named = bench.upstream(), bench.upstream()
+    proxy = bench.proxy(usual, upstreams=[{"name": "local", "url": named.url, "models": ["embed*"]}])
+    body = f'{{"input":{array("[1,2]", SMALL)},"note":"\\ud800","model":"embed-1"}}'.encode()
+    proxy.http.post("/v1/embeddings", content=body, headers={"content-type": "Application/JSON"})
+    assert ([seen.body for seen in named.seen], usual.seen) == ([body], [])
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_dense_reply_arrives_whole_and_is_accounted(bench, streamed):
+    dense = {"choices": [{"index": 0, "logprobs": [0] * 400_000}], "usage": COMPLETION["usage"]}
+    pieces = (word("a"), event(dense), DONE) if streamed else (json.dumps(dense).encode(),)
+    proxy = bench.proxy(bench.upstream(stream(*pieces) if streamed else answer(body=pieces[0])))
+    assert ask(proxy, question(stream=streamed)).content == b"".join(pieces)
+    eventually(lambda: proxy.metric("prefixd_tokens_total", **{"class": "cache_read"}) == 20)
+
+
+def test_a_body_that_was_not_read_is_not_recorded(bench, tmp_path):
+    proxy = bench.proxy(bench.upstream(), record=str(tmp_path / "calls.jsonl"))
+    post(
+        proxy, "chat", request("chat", HI, fields=f'"extra":{{"api_key":"SECRET","a":{array("0", SMALL)}}},')
+    )
+    ask(proxy, question("Kept"))
+    proxy.stop()
+    (line,) = (tmp_path / "calls.jsonl").read_text().splitlines()
+    assert json.loads(line)["body"] == question("Kept")
