@@ -17,10 +17,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from planners.memory.model import Entry
+from planners.memory.recall import Question
 from planners.memory.records import MEMORY, render
 from providers.content import Message, Part
 from proxy.memory import Memory
-from proxy.planning.recall import Question
 from proxy.settings import Settings
 from proxy.store import open_store
 from tests.support.redis_server import RedisServer
@@ -49,7 +49,7 @@ async def measure(name: str, url: str, count: int, questions: int) -> None:
     memory = Memory(settings, store, None)
     recall = memory.recall()
     assert recall is not None
-    await memory.library.add_missing("bench", entries)
+    await memory.repository.add_missing("bench", entries)
     live = {MEMORY + entry.id: render(entry, settings.memory_recall_tokens) for entry in entries[:10]}
     for length in QUESTION_WORDS:
         times, found = [], 0

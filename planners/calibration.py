@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from planners.turn import Turn, fixed_traces
+from planners.conversation.turn import Turn, fixed_digests
+from providers.parsing.tokens import BYTES_PER_TOKEN
 from providers.prompt import Prompt
-from providers.reply import Reply
-from providers.tokens import BYTES_PER_TOKEN
-from providers.usage import Usage
+from providers.replies.reply import Reply
+from providers.replies.usage import Usage
 
 _PLAUSIBLE = (0.4, 4.0)  # beyond these, the provider has truncated the prompt or does not really count
 _PRIOR_TOKENS = 500  # a short prompt's count is mostly the provider's own framing, which does not grow
@@ -20,7 +20,7 @@ def scale_for(previous: Turn | None, sent: Prompt, model: str) -> float:
     if not previous.counted or previous.sent.shared_messages(sent.messages) < count or not sent.tokens:
         return previous.scale
     known = sent.fixed_tokens + sent.messages.tokens_before(count)
-    same_fixed = (previous.sent.tools, previous.sent.system) == fixed_traces(sent)
+    same_fixed = (previous.sent.tools, previous.sent.system) == fixed_digests(sent)
     if not same_fixed or not is_plausible(previous.tokens, known):
         return previous.scale
     return (previous.tokens + (sent.tokens - known) * learned_scale(previous.tokens, known)) / sent.tokens
@@ -34,7 +34,7 @@ def learned_scale(reported: int, estimated: int) -> float:
     return (reported + _PRIOR_TOKENS) / (estimated + _PRIOR_TOKENS)
 
 
-def reconciled(reply: Reply, estimated_input: int) -> Usage:
+def reconcile_usage(reply: Reply, estimated_input: int) -> Usage:
     """Estimates fill only what the provider left out. A reported cache read is never topped up."""
     output = round(reply.output_bytes / BYTES_PER_TOKEN)
     usage = reply.usage

@@ -4,15 +4,16 @@ Methods that take `raw` get one segment's JSON and return it edited, with all el
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from providers import rawjson
 from providers.content import Part, Role
-from providers.hashing import digest
-from providers.prompt import Prompt, Run, Segment
-from providers.rawjson import Path, dumps
-from providers.replies import ReplyFormat
+from providers.prompt import Prompt, Segment, Segments
+from providers.replies.reading import ReplyFormat
+from providers.util import rawjson
+from providers.util.hashing import digest
+from providers.util.loose_json import as_object
+from providers.util.rawjson import Path, dumps
 
 Located = tuple[Part, Path]
 Fields = dict[str, bytes | list[bytes]]
@@ -23,7 +24,18 @@ _OPAQUE_BYTES_PER_TOKEN = 16  # files and audio: base64 says little about their 
 _LONGEST_READ_BLOCK = 20_000
 
 
+class CacheOptions(NamedTuple):
+    """What a request says about caching, beside its markers."""
+
+    given: bool
+    explicit: bool  # only breakpoints are written
+    ttl: object
+    has_retention: bool
+
+
 class Dialect(ABC):
+    """One wire format."""
+
     name: str
     path: str
     replies: ReplyFormat
@@ -97,9 +109,29 @@ class Dialect(ABC):
         limits = map(prompt.value, self.output_limit_keys)
         return next((limit for limit in limits if isinstance(limit, int)), 0)
 
-    def settings_digest(self, prompt: Prompt) -> bytes:
-        present = [key for key in self.settings_keys if key in prompt.fields]
+    def settings_digest(self, prompt: Prompt, *, with_tool_choice: bool = True) -> bytes:
+        present = [
+            key
+            for key in self.settings_keys
+            if key in prompt.fields and (with_tool_choice or key != "tool_choice")
+        ]
         return dumps_digest({key: value for key in present if (value := prompt.value(key)) is not None})
+
+    def cache_key(self, prompt: Prompt) -> bytes:
+        """In JSON; empty if the request has none."""
+        key = prompt.fields.get("prompt_cache_key", b"null")
+        return b"" if key == b"null" else key
+
+    def cache_options(self, prompt: Prompt) -> CacheOptions:
+        given = prompt.value("prompt_cache_options")
+        options, retention = as_object(given), prompt.value("prompt_cache_retention")
+        return CacheOptions(
+            bool(given), options.get("mode") == "explicit", options.get("ttl"), bool(retention)
+        )
+
+    def may_be_stored(self, prompt: Prompt) -> bool:
+        """Whether a later request could continue from the provider's copy of this one."""
+        return prompt.fields.get("store") != b"false"
 
     def held_history(self, fields: dict[str, bytes]) -> bytes:
         """The id, in JSON, under which the provider holds this request's history; empty if it holds none."""
@@ -173,6 +205,9 @@ class Dialect(ABC):
         marker = _MARKERS["markers"] | ({"ttl": ttl} if ttl else {})
         return rawjson.replaced(raw, ("cache_control",), dumps(marker))
 
+    def unmarked_tool(self, raw: bytes) -> bytes:
+        return rawjson.replaced(raw, ("cache_control",), None)
+
     def retimed(self, raw: bytes, ttl: str) -> bytes:
         paths = [path for path, _ in markers(rawjson.loads(raw))]
         return rawjson.replaced_all(raw, {(*path, "ttl"): dumps(ttl) for path in paths})
@@ -186,6 +221,16 @@ class Dialect(ABC):
     @abstractmethod
     def without_reasoning(self, raw: bytes) -> bytes:
         """An assistant message with no signed or encrypted reasoning in it, and no tie to any."""
+
+    def with_model(self, prompt: Prompt, model: str) -> Prompt:
+        return prompt.with_field("model", dumps(model))
+
+    def with_cache_key(self, prompt: Prompt, key: str) -> Prompt:
+        return prompt.with_field("prompt_cache_key", dumps(key))
+
+    def feature_headers(self, prompt: Prompt, headers: Mapping[str, str]) -> dict[str, str]:
+        """What must be laid over the caller's `headers` to switch on `prompt.betas`."""
+        return {}
 
     def with_cache_options(self, prompt: Prompt, **options: object) -> Prompt:
         merged = (prompt.value("prompt_cache_options") or {}) | options
@@ -242,7 +287,7 @@ class Dialect(ABC):
         return prompt
 
 
-def raws(*runs: Run | Sequence[Segment]) -> list[bytes]:
+def raws(*runs: Segments | Sequence[Segment]) -> list[bytes]:
     return [segment.raw for run in runs for segment in run]
 
 

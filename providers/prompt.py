@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from msgspec import Struct
 
-from providers import rawjson
 from providers.content import Message, Role
-from providers.hashing import DIGEST_BYTES, digest, digest_bytes
-from providers.lazy import lazy
+from providers.util import rawjson
+from providers.util.hashing import DIGEST_BYTES, digest, digest_bytes
 
 if TYPE_CHECKING:
     from providers.dialect import Dialect
@@ -49,7 +50,7 @@ class Segment(Struct, frozen=True, gc=False, kw_only=True):
     deferred: bool = False  # a tool that stays out of the prefix until it is found
 
 
-class Run(Sequence[Segment]):
+class Segments(Sequence[Segment]):
     """Segments in order. Totals are worked out once, because a history can hold thousands."""
 
     def __init__(self, segments: list[Segment]) -> None:
@@ -68,32 +69,32 @@ class Run(Sequence[Segment]):
     def __iter__(self) -> Iterator[Segment]:
         return iter(self.segments)
 
-    @lazy
+    @cached_property
     def tokens(self) -> int:
         return sum(map(_TOKENS, self.segments))
 
-    @lazy
+    @cached_property
     def size(self) -> int:
         return sum(map(_SIZE, self.segments))
 
-    @lazy
+    @cached_property
     def overhead(self) -> int:
         return sum(map(_OVERHEAD, self.segments))
 
-    @lazy
-    def trace(self) -> bytes:
+    @cached_property
+    def digests(self) -> bytes:
         """Every segment's digest, end to end."""
         return b"".join(map(_DIGEST, self.segments))
 
-    @lazy
+    @cached_property
     def marked(self) -> list[int]:
         return [index for index, segment in enumerate(self.segments) if segment.marks]
 
-    @lazy
+    @cached_property
     def has_remote(self) -> bool:
         return any(map(_REMOTE, self.segments))
 
-    @lazy
+    @cached_property
     def newest_exchange(self) -> int:
         """Where the last reply begins, or 0 when the model has not spoken yet."""
         return next(self.exchanges(), 0)
@@ -107,7 +108,7 @@ class Run(Sequence[Segment]):
 
     def digest(self, count: int | None = None) -> bytes:
         """Names the first `count` segments, by default all."""
-        return digest_bytes(self.trace if count is None else self.trace[: count * DIGEST_BYTES])
+        return digest_bytes(self.digests if count is None else self.digests[: count * DIGEST_BYTES])
 
     def tokens_before(self, index: int) -> int:
         return self.tokens - sum(map(_TOKENS, self.segments[index:]))
@@ -120,9 +121,9 @@ class Run(Sequence[Segment]):
 class Prompt:
     dialect: Dialect
     fields: dict[str, bytes]  # every top-level member in the client's order; the lanes overrule theirs
-    tools: Run
-    system: Run
-    messages: Run
+    tools: Segments
+    system: Segments
+    messages: Segments
     preface: tuple[Segment, ...] = ()  # sent first and untouched, but no part of the prompt
     betas: tuple[str, ...] = ()  # features that our edits need the provider to switch on
 
@@ -136,14 +137,28 @@ class Prompt:
             del fields[key]
         return Prompt(self.dialect, fields, self.tools, self.system, self.messages, self.preface, self.betas)
 
-    @lazy
-    def prefix_tools(self) -> Run:
-        kept = [tool for tool in self.tools if not tool.deferred]
-        return self.tools if len(kept) == len(self.tools) else Run(kept)
+    def splice_fields(self, body: bytes, sent: Prompt) -> bytes | None:
+        """This prompt's own `body` with the fields that `sent` adds; None if they differ otherwise."""
+        same_lanes = (
+            sent.messages is self.messages and sent.system is self.system and sent.tools is self.tools
+        )
+        count = len(self.fields)
+        if not same_lanes or list(islice(sent.fields.items(), count)) != list(self.fields.items()):
+            return None
+        if not (added := dict(islice(sent.fields.items(), count, None))):
+            return body
+        if len(body) > rawjson.LARGE_BYTES:
+            return None  # splicing holds the interpreter's lock while it copies, and writing does not
+        return b",".join((memoryview(body)[: body.rindex(b"}")], rawjson.obj(added)[1:]))
 
-    @lazy
+    @cached_property
+    def prefix_tools(self) -> Segments:
+        kept = [tool for tool in self.tools if not tool.deferred]
+        return self.tools if len(kept) == len(self.tools) else Segments(kept)
+
+    @cached_property
     def fixed_digest(self) -> bytes:
-        return digest(self.prefix_tools.trace, self.system.trace)
+        return digest(self.prefix_tools.digests, self.system.digests)
 
     @property
     def fixed_tokens(self) -> int:
@@ -166,7 +181,7 @@ class Prompt:
     @property
     def marks(self) -> list[str]:
         """The lifetime of every cache marker, in prompt order."""
-        runs = (self.tools, Run(list(self.preface)), self.system, self.messages)
+        runs = (self.tools, Segments(list(self.preface)), self.system, self.messages)
         marks = [ttl for run in runs for index in run.marked for ttl in run[index].marks]
         return marks + self.dialect.request_marks(self)
 
@@ -174,7 +189,7 @@ class Prompt:
 class History(Sequence[Message]):
     """A run read as messages. Each is parsed when first asked for."""
 
-    def __init__(self, dialect: Dialect, run: Run, scale: float = 1.0) -> None:
+    def __init__(self, dialect: Dialect, run: Segments, scale: float = 1.0) -> None:
         self._dialect, self._run, self._scale = dialect, run, scale
         self._parsed: dict[int, Message] = {}
 

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
-from proxy.planning.contract import Rejected
+from proxy.errors import Rejected
 from proxy.settings import Settings
 from proxy.settings.server import NAME_PATTERN, is_loopback
 

@@ -10,8 +10,8 @@ from starlette.types import Receive, Scope, Send
 from proxy import admin, dashboard
 from proxy.access import viewer
 from proxy.checkpoints.routes import router as checkpoint_router
+from proxy.errors import Rejected
 from proxy.journal.routes import router as journal_router
-from proxy.planning.contract import Rejected
 from proxy.relay.headers import by_name
 from proxy.services import Services
 from proxy.settings import Settings

@@ -120,6 +120,8 @@ class Metrics:
         if report.own:
             self._own_calls.labels(report.identity, report.status).inc()
             return
+        if report.ending == "refused":
+            self._rejected.labels(report.status, "checkpoint_required").inc()
         if report.status:
             self._seconds.labels(report.upstream, report.dialect).observe(report.seconds)
         if report.first_token_seconds is not None:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
 
-from providers.rawjson import LARGE_BYTES
+from providers.util.rawjson import LARGE_BYTES
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")

@@ -4,17 +4,8 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from providers.usage import Usage
-
-
-class Change(Struct, frozen=True):
-    """One change to a prompt, for the audit trail."""
-
-    kind: str
-    reason: str
-    tokens_before: int
-    tokens_after: int
-    checkpoint: str = ""
+from planners.draft import Change
+from providers.replies.usage import Usage
 
 
 class Report(Struct, kw_only=True, omit_defaults=True):

@@ -7,18 +7,18 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from providers.catalog import Catalog, warm_up
+from providers.profiles.catalog import Catalog, warm_up
 from proxy.access import Access
 from proxy.checkpoints import Checkpointer
 from proxy.checkpoints.webhook import create_webhook
 from proxy.http_client import HttpClient
+from proxy.internal_calls import BackgroundModel
 from proxy.journal import Journal
 from proxy.logs import log_report
 from proxy.memory import Memory
 from proxy.metrics import Metrics
-from proxy.planning.contract import BackgroundModel
 from proxy.planning.service import Planning
-from proxy.relay.front import Front
+from proxy.relay.asgi import ProxyApp
 from proxy.relay.near_limit import NearLimit
 from proxy.relay.passthrough import Passthrough
 from proxy.relay.planned import PlannedRelay
@@ -82,7 +82,7 @@ class Services:
             near_limit,
         )
         passthrough = Passthrough(settings, routes, dispatcher, metrics)
-        self.front = Front(settings, self.access, planned, passthrough, metrics)
+        self.front = ProxyApp(settings, self.access, planned, passthrough, metrics)
 
     def report(self, report: Report) -> None:
         for reporter in (self.metrics.record, log_report, self.journal.record):

@@ -4,8 +4,8 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.faults.findings import Findings
+from benchmarks.faults.injection import UPSETS
 from benchmarks.faults.provider import FAULTS, STREAM_FAULTS
-from benchmarks.faults.upsets import UPSETS
 
 MOST_REDIS_SOCKETS = 64  # two pools of 32
 MOST_GROWTH = 8 << 20

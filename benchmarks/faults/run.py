@@ -12,8 +12,8 @@ from benchmarks.faults.checks import leaks
 from benchmarks.faults.clients import Clients
 from benchmarks.faults.findings import Findings
 from benchmarks.faults.fleet import Fleet, resident_bytes
+from benchmarks.faults.injection import UPSETS
 from benchmarks.faults.provider import FaultyProvider
-from benchmarks.faults.upsets import UPSETS
 from tests.support.running import PREFIXD
 
 

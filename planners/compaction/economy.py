@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from providers.prices import rates_for
-from providers.profile import Profile, Rates
+from providers.profiles.prices import rates_for
+from providers.profiles.profile import Profile, Rates
 
 TYPICAL_REMAINDER = 7000  # tokens of digest and tail that a first cut leaves
 LEAST_GAIN = 0.5  # a cut must remove this much for each token that it writes again

@@ -7,12 +7,12 @@ from msgspec import Struct, structs
 
 from planners.compaction.clipping import clip_largest
 from planners.compaction.cut import Cut, Stub, Veto
-from planners.compaction.digest import Budget, with_summary, write_digest
+from planners.compaction.digest.assembly import Budget, with_summary, write_digest
 from planners.compaction.economy import LEAST_GAIN, TYPICAL_REMAINDER
 from planners.compaction.exchanges import exchange_starts, opening_end
 from planners.compaction.sizes import Size, size_after, size_of
 from planners.compaction.stubs import stale_parts
-from planners.compaction.voices import tool_outputs
+from planners.compaction.tool_output import tool_outputs
 from providers.content import Message
 
 __all__ = ["Goal", "plan_cut", "with_summary"]
@@ -144,8 +144,8 @@ class _Ladder:
         if self.goal.reason != "economy" or not self.before.within(self.limit):
             return True
         after = self.size(cut)
-        rewritten = after - self.kept - size_of(self.history[-1:])
-        return (self.before - after).tokens >= rewritten.tokens * LEAST_GAIN
+        rewrite = after - self.kept - size_of(self.history[-1:])
+        return (self.before - after).tokens >= rewrite.tokens * LEAST_GAIN
 
     def _tail_start(self) -> int:
         """The newest exchange stays whatever its size, and those before it while they fit."""

@@ -5,7 +5,7 @@ import re
 
 from msgspec import Struct
 
-from planners.compaction.sources import one_line
+from planners.compaction.digest.sources import one_line
 from providers.content import Part
 
 _TOOL = re.compile(r"(?i:todo|task_?(list|tracker))|(?i:plan(ner|ning)?)(?![a-z])")

@@ -7,14 +7,14 @@ withdrawn, so that nothing that it should have kept up to date goes out stale.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from planners.editors import additions, instructions, placeholders, shards, stated, tools
-from planners.edits import Edits
-from planners.situation import Situation
+from planners.context import PlanContext
+from planners.editors import additions, instructions, placeholders, records, shards, tools
+from planners.edits.model import Edits
 
 
 class Editor(NamedTuple):
     name: str
-    plan: Callable[[Situation, Edits], Edits]
+    plan: Callable[[PlanContext, Edits], Edits]
     withdraw: Callable[[Edits], Edits] = lambda edits: edits
 
 
@@ -23,6 +23,6 @@ EDITORS = [
     Editor("instructions", instructions.plan),
     Editor("additions", additions.plan, additions.withdraw),
     Editor("placeholders", placeholders.plan, placeholders.withdraw),
-    Editor("records", stated.plan),
+    Editor("records", records.plan),
     Editor("shards", shards.plan),
 ]

@@ -4,39 +4,39 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from planners.edits import Edits, Pin, Record
-from planners.records import ADDITIONS_KEY, appended
-from planners.situation import Situation
-from planners.system_text import LINE_BYTES, Line
-from providers.hashing import digest
+from planners.context import PlanContext
+from planners.edits.model import Edits, Pin, Record
+from planners.edits.records import ADDITIONS_KEY, append_records
+from planners.edits.system_text import LINE_BYTES, Line
+from providers.util.hashing import digest
 
 MOST_NEW_CHARS = 2000
 MOST_ADDED_CHARS = 16_000
 _CONTEXT_CHARS = 60
 
 
-def plan(situation: Situation, edits: Edits) -> Edits:
+def plan(context: PlanContext, edits: Edits) -> Edits:
     pin = edits.pin
-    if pin is None and situation.earlier_lines and situation.hints.caching:
-        pin = Pin(situation.earlier_lines, b"")
+    if pin is None and context.earlier_lines and context.may_start_text_edit:
+        pin = Pin(context.earlier_lines, b"")
     if pin is None:
         return edits
-    lines = situation.system.lines
-    added = situation.system.added_since(pin.base)
+    lines = context.system.lines
+    added = context.system.added_since(pin.base)
     new = _new_lines(lines, added, pin.added) if added else None
-    if added is None or new is None or not situation.insertion_point or not _is_small(lines, added, new):
+    if added is None or new is None or not context.insertion_point or not _is_small(lines, added, new):
         return withdraw(edits)
     pin = Pin(pin.base, b"".join(_exact(lines[number].text) for number in added))
     text = _wording(lines, new)
     update = [Record(ADDITIONS_KEY, "text", text, retention="timeline")] if text else []
-    return replace(edits, pin=pin, records=appended(edits.records, update, situation.insertion_point))
+    return replace(edits, pin=pin, records=append_records(edits.records, update, context.insertion_point))
 
 
 def withdraw(edits: Edits) -> Edits:
     return replace(edits, pin=None, records=tuple(r for r in edits.records if r.key != ADDITIONS_KEY))
 
 
-def recounted(edits: Edits) -> Edits:
+def recount_added(edits: Edits) -> Edits:
     """After records were left behind: the lines that only those held count as new again."""
     if edits.pin is None:
         return edits

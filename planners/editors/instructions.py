@@ -2,20 +2,20 @@
 
 from msgspec.structs import replace
 
-from planners.edits import Edits
-from planners.situation import Situation
+from planners.context import PlanContext
+from planners.edits.model import Edits
 
 
-def plan(situation: Situation, edits: Edits) -> Edits:
-    prompt, profile, previous = situation.prompt, situation.profile, situation.lineage.previous
-    if edits.instructions_moved or not prompt.system or not situation.hints.caching:
+def plan(context: PlanContext, edits: Edits) -> Edits:
+    prompt, profile, previous = context.prompt, context.profile, context.match.previous
+    if edits.instructions_moved or not prompt.system or not context.may_start_text_edit:
         return edits
-    if previous and previous.model == situation.model and not situation.rewrote_history:
+    if previous and previous.model == context.model and not context.rewrote_history:
         return edits  # it would cost the history that is cached
     # `instructions` takes no breakpoint, which one-shot calls need to share it.
-    needed = not profile.instructions_cached or (profile.cache == "breakpoints" and situation.one_shot)
+    needed = not profile.instructions_cached or (profile.cache == "breakpoints" and context.one_shot)
     if not needed or prompt.dialect.instructions_as_message(prompt.system[0].raw) is None:
         return edits
     # A message, unlike `instructions`, is inherited by requests that chain from this one.
-    may_be_chained = situation.habit and situation.habit.chained and prompt.value("store") is not False
-    return edits if may_be_chained or situation.has_reasoning else replace(edits, instructions_moved=True)
+    may_be_chained = context.traffic and context.traffic.chained and prompt.dialect.may_be_stored(prompt)
+    return edits if may_be_chained or context.has_reasoning else replace(edits, instructions_moved=True)

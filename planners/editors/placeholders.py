@@ -2,20 +2,20 @@
 
 from msgspec.structs import replace
 
-from planners.edits import Edits, Record
-from planners.habits import Habit
-from planners.records import ADDITIONS_KEY, VALUE_PREFIX, appended, is_derived
-from planners.situation import Situation
-from planners.warmth import fixed_is_warm, in_recent_use
+from planners.caching.statistics import TrafficStats
+from planners.caching.traffic import fixed_is_warm, in_recent_use
+from planners.context import PlanContext
+from planners.edits.model import Edits, Record
+from planners.edits.records import ADDITIONS_KEY, VALUE_PREFIX, append_records, is_derived
 
 MOST_PLACEHOLDERS = 16  # more than this is other data, not a clock
 
 
-def plan(situation: Situation, edits: Edits) -> Edits:
-    system = situation.system
-    if not situation.insertion_point:
+def plan(context: PlanContext, edits: Edits) -> Edits:
+    system = context.system
+    if not context.insertion_point:
         return withdraw(edits)
-    wanted = {*edits.placeholders, *_newly_varying(situation)}
+    wanted = {*edits.placeholders, *_newly_varying(context)}
     slots = tuple(slot for slot in system.values if slot in wanted) if wanted else ()
     if len(slots) > MOST_PLACEHOLDERS:
         slots = ()
@@ -23,7 +23,7 @@ def plan(situation: Situation, edits: Edits) -> Edits:
         edits = replace(withdraw(edits), placeholders=slots)
     if not slots:
         return edits
-    records = appended(edits.records, current_values(situation, edits), situation.insertion_point)
+    records = append_records(edits.records, current_values(context, edits), context.insertion_point)
     return replace(edits, records=records)
 
 
@@ -38,26 +38,26 @@ def names(edits: Edits) -> dict[bytes, str]:
     return {slot: f"{VALUE_PREFIX}{number}" for number, slot in enumerate(edits.placeholders, 1)}
 
 
-def current_values(situation: Situation, edits: Edits) -> list[Record]:
-    values = situation.system.values
+def current_values(context: PlanContext, edits: Edits) -> list[Record]:
+    values = context.system.values
     return [Record(name, "text", values[slot]) for slot, name in names(edits).items() if slot in values]
 
 
-def _newly_varying(situation: Situation) -> set[bytes]:
+def _newly_varying(context: PlanContext) -> set[bytes]:
     """A placeholder changes the prefix, so it comes only at the start or when the prefix breaks anyway."""
-    system, habit, lineage = situation.system, situation.habit, situation.lineage
-    if not system.values or not situation.hints.caching or lineage.repeat:
+    system, traffic, match = context.system, context.traffic, context.match
+    if not system.values or not context.may_start_text_edit or match.repeat:
         return set()
-    own = system.changed_since(lineage.previous.values) if lineage.previous else set()
-    starts = lineage.previous is None and not situation.has_reasoning and (situation.opens or lineage.parent)
-    if habit and (own or (starts and _pays_from_the_start(situation, habit))):
-        return own | habit.varying | system.changed_since(habit.values)
+    own = set(context.changed_slots)
+    starts = match.previous is None and not context.has_reasoning and (context.opens or match.parent)
+    if traffic and (own or (starts and _pays_from_the_start(context, traffic))):
+        return own | traffic.varying | system.changed_since(traffic.values)
     return own
 
 
-def _pays_from_the_start(situation: Situation, habit: Habit) -> bool:
+def _pays_from_the_start(context: PlanContext, traffic: TrafficStats) -> bool:
     """Either a value will change in mid-conversation, or other conversations are there to share with."""
-    prompt = situation.prompt
-    if habit.chained or prompt.fixed_tokens < situation.profile.min_tokens * 0.8:
+    prompt = context.prompt
+    if traffic.chained or prompt.fixed_tokens < context.profile.min_tokens * 0.8:
         return False
-    return bool(habit.drifting) or (in_recent_use(situation) and not fixed_is_warm(situation, prompt, "sent"))
+    return bool(traffic.drifting) or (in_recent_use(context) and not fixed_is_warm(context, prompt, "sent"))

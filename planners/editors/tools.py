@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from planners.edits import Edits, ToolChange
-from planners.situation import Situation
-from planners.turn import short_trace
-from providers import rawjson
-from providers.hashing import digest
+from planners.context import PlanContext
+from planners.conversation.turn import short_digests
+from planners.edits.model import Edits, ToolChange
+from planners.learned_limits import TEXT_EDITS
 from providers.prompt import Prompt, Segment
+from providers.util.hashing import digest
 
 MOST_BYTES = 1 << 20  # a longer list is not stored, and goes out as it comes
 
 
-def plan(situation: Situation, edits: Edits) -> Edits:
-    if not is_plain(situation.prompt):
+def plan(context: PlanContext, edits: Edits) -> Edits:
+    if not is_plain(context.prompt):
         return withdraw(edits)
-    pinned = edits.tools or _sent_before(situation)
-    if pinned and (kept := _reconciled(situation, replace(edits, tools=pinned))):
+    pinned = edits.tools or _sent_before(context)
+    if pinned and (kept := _reconcile(context, replace(edits, tools=pinned))):
         return kept
-    return _in_first_order(situation, withdraw(edits))
+    return _in_first_order(context, withdraw(edits))
 
 
 def withdraw(edits: Edits) -> Edits:
@@ -42,54 +42,54 @@ def toolset(prompt: Prompt) -> bytes:
     return digest(b"".join(sorted(tool.meaning for tool in prompt.prefix_tools))) if prompt.tools else b""
 
 
-def definitions(tools: Sequence[Segment]) -> tuple[str, ...]:
+def definitions(prompt: Prompt, tools: Sequence[Segment]) -> tuple[str, ...]:
     """In JSON, without the markers that belong to one request."""
     return tuple(
-        (rawjson.replaced(tool.raw, ("cache_control",), None) if tool.marks else tool.raw).decode()
-        for tool in tools
+        (prompt.dialect.unmarked_tool(tool.raw) if tool.marks else tool.raw).decode() for tool in tools
     )
 
 
-def segments(situation: Situation, tools: Sequence[str]) -> list[Segment]:
-    return [situation.segmenter.tool(situation.prompt.dialect, tool.encode()) for tool in tools]
+def segments(context: PlanContext, tools: Sequence[str]) -> list[Segment]:
+    return [context.segmenter.tool(context.prompt.dialect, tool.encode()) for tool in tools]
 
 
-def offered(situation: Situation, edits: Edits) -> dict[str, Segment]:
+def offered(context: PlanContext, edits: Edits) -> dict[str, Segment]:
     """The tools that the pinned list and its appended changes give the model."""
-    tools = {tool.name: tool for tool in segments(situation, edits.tools)}
+    tools = {tool.name: tool for tool in segments(context, edits.tools)}
     for change in edits.tool_changes:
         tools = {name: tool for name, tool in tools.items() if name not in change.removed}
-        tools |= {tool.name: tool for tool in segments(situation, change.added)}
+        tools |= {tool.name: tool for tool in segments(context, change.added)}
     return tools
 
 
-def _sent_before(situation: Situation) -> tuple[str, ...]:
+def _sent_before(context: PlanContext) -> tuple[str, ...]:
     """The other tools of the request before, if they went out just as they are stored."""
-    previous, earlier = situation.lineage.previous, situation.earlier_tools
-    return earlier if previous and short_trace(segments(situation, earlier)) == previous.sent.tools else ()
+    previous, earlier = context.match.previous, context.earlier_tools
+    return earlier if previous and short_digests(segments(context, earlier)) == previous.sent.tools else ()
 
 
-def _in_first_order(situation: Situation, edits: Edits) -> Edits:
-    first, previous = situation.first_tools, situation.lineage.previous
-    received = short_trace(situation.prompt.tools.segments)
+def _in_first_order(context: PlanContext, edits: Edits) -> Edits:
+    first, previous = context.first_tools, context.match.previous
+    received = short_digests(context.prompt.tools.segments)
     # A conversation that began in its own order stays in it.
-    settled = previous.sent.tools == received if previous else situation.has_reasoning
-    if not first or settled or not situation.hints.caching:
+    settled = previous.sent.tools == received if previous else context.has_reasoning
+    if not first or settled or not context.hints.caching:
         return edits
-    return edits if short_trace(segments(situation, first)) == received else replace(edits, tools=first)
+    return edits if short_digests(segments(context, first)) == received else replace(edits, tools=first)
 
 
-def _reconciled(situation: Situation, edits: Edits) -> Edits | None:
+def _reconcile(context: PlanContext, edits: Edits) -> Edits | None:
     """Edits under which the model can call exactly the client's tools; None if the list must change."""
-    prompt, profile, dialect = situation.prompt, situation.profile, situation.prompt.dialect
+    prompt, profile, dialect = context.prompt, context.profile, context.prompt.dialect
     if edits.tool_changes and not profile.add_tools:
         return None
-    have, wanted = offered(situation, edits), {tool.name: tool for tool in prompt.tools}
+    have, wanted = offered(context, edits), {tool.name: tool for tool in prompt.tools}
     added = [tool for name, tool in wanted.items() if name not in have or have[name].meaning != tool.meaning]
     removed = [tool for name, tool in have.items() if name not in wanted]
     if not added and not removed:
         return edits
-    if not situation.lineage.certain or not all(tool.function for tool in (*added, *removed)):
+    may_edit = context.match.proven and (edits.tool_changes or TEXT_EDITS not in context.learned.refused)
+    if not may_edit or not all(tool.function for tool in (*added, *removed)):
         return None
     if removed and not profile.remove_tools:
         can_restrict = profile.restrict_tools and all(tool.function for tool in prompt.tools)
@@ -99,9 +99,11 @@ def _reconciled(situation: Situation, edits: Edits) -> Edits | None:
     if not added and not removed:
         return edits
     redefines = any(tool.name in have for tool in added)
-    if not profile.add_tools or (redefines and not profile.remove_tools) or not situation.insertion_point:
+    if not profile.add_tools or (redefines and not profile.remove_tools) or not context.insertion_point:
         return None
-    change = ToolChange(situation.insertion_point, definitions(added), tuple(tool.name for tool in removed))
+    change = ToolChange(
+        context.insertion_point, definitions(prompt, added), tuple(tool.name for tool in removed)
+    )
     if dialect.tool_change([tool.encode() for tool in change.added], change.removed) is None:
         return None
     return replace(edits, tool_changes=(*edits.tool_changes, change))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from planners.memory.model import Entry
-from providers.tokens import BYTES_PER_TOKEN
+from providers.parsing.tokens import BYTES_PER_TOKEN
 
 MEMORY = "memory:"
 FRAME_TOKENS = 30  # what quoting a record adds to it

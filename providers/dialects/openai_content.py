@@ -5,9 +5,9 @@ from typing import Any
 
 from providers.content import Part
 from providers.dialect import Located, image, opaque, string
-from providers.images import openai_image_tokens
+from providers.parsing.images import openai_image_tokens
 from providers.prompt import Prompt
-from providers.rawjson import Path
+from providers.util.rawjson import Path
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _MARKABLE_TYPES = ("text", "input_text", "image_url", "input_image", "file", "input_file", "input_audio")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from planners.compaction.voices import tool_outputs
+from planners.compaction.tool_output import tool_outputs
 from providers.content import Message
 
 _OUR_TEXT = "[prefixd"  # how every digest and stub begins

@@ -2,7 +2,7 @@
 
 from proxy.checkpoints.archive import Archive
 from proxy.checkpoints.record import Record
-from proxy.planning.manual import request_compaction
+from proxy.planning.state.tenant import request_compaction
 from proxy.store.base import Store
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from providers import rawjson
+from providers.util import rawjson
 from proxy.checkpoints.record import Record
 
 _NOT_TEXT = {"type", "role", "id", "status", "cache_control", "signature", "encrypted_content"}

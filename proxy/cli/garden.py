@@ -19,7 +19,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 async def run(args: argparse.Namespace) -> int:
     from proxy.memory.gardener import COUNTS, Gardener
-    from proxy.memory.library import Library
+    from proxy.memory.repository import Repository
     from proxy.services import standalone_model
     from proxy.store import open_store
     from proxy.store.base import StoreError
@@ -28,7 +28,7 @@ async def run(args: argparse.Namespace) -> int:
     store = open_store(settings)
     try:
         async with standalone_model(settings, store) as model:
-            report = await Gardener(settings, store, Library(store), model, time.time).run(
+            report = await Gardener(settings, store, Repository(store), model, time.time).run(
                 dry_run=args.dry_run
             )
     except StoreError as error:

@@ -12,7 +12,7 @@ from proxy.cli.options import add_settings, settings_from
 from proxy.cli.terminal import fail
 
 if TYPE_CHECKING:
-    from proxy.memory.library import Library
+    from proxy.memory.repository import Repository
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -49,7 +49,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 
 async def run(args: argparse.Namespace) -> int:
-    from proxy.memory.library import Library, NotFound
+    from proxy.memory.repository import NotFound, Repository
     from proxy.store import open_store
     from proxy.store.base import Conflict, StoreError
 
@@ -58,7 +58,7 @@ async def run(args: argparse.Namespace) -> int:
     try:
         if not settings.tenant and args.action not in (_list, _search):
             raise ValueError("Name the tenant with --tenant.")
-        await args.action(Library(store), settings.tenant, args)
+        await args.action(Repository(store), settings.tenant, args)
     except BrokenPipeError:  # `main` knows what to do
         raise
     except (NotFound, Conflict, ValueError, StoreError, OSError) as error:
@@ -68,55 +68,55 @@ async def run(args: argparse.Namespace) -> int:
     return 0
 
 
-async def _add(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+async def _add(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
     fact = Fact(title=args.title, body=args.body, type=args.type, tags=tuple(args.tag))
     if args.supersedes:
-        entry = await library.replace(tenant, args.supersedes, fact, project=args.project, source="cli")
+        entry = await repository.replace(tenant, args.supersedes, fact, project=args.project, source="cli")
     else:
-        entry = await library.create(tenant, fact, project=args.project or GLOBAL, source="cli")
+        entry = await repository.create(tenant, fact, project=args.project or GLOBAL, source="cli")
     print(entry.id)
 
 
-async def _list(library: "Library", tenant: str | None, args: argparse.Namespace) -> None:
+async def _list(repository: "Repository", tenant: str | None, args: argparse.Namespace) -> None:
     from proxy.memory.browsing import newest
 
-    _print_all(await newest(library, tenant, args.project, args.status, None, args.limit), args.json)
+    _print_all(await newest(repository, tenant, args.project, args.status, None, args.limit), args.json)
 
 
-async def _search(library: "Library", tenant: str | None, args: argparse.Namespace) -> None:
+async def _search(repository: "Repository", tenant: str | None, args: argparse.Namespace) -> None:
     from proxy.memory.browsing import search
 
-    _print_all(await search(library, tenant, args.query, args.project, args.limit), args.json)
+    _print_all(await search(repository, tenant, args.query, args.project, args.limit), args.json)
 
 
-async def _show(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+async def _show(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
     from proxy.memory.browsing import view
 
-    _print_json(view(tenant, await library.get(tenant, args.id)))
+    _print_json(view(tenant, await repository.get(tenant, args.id)))
 
 
-async def _merge(library: "Library", tenant: str, args: argparse.Namespace) -> None:
-    entry = await library.merge(tenant, args.id, args.text)
+async def _merge(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
+    entry = await repository.merge(tenant, args.id, args.text)
     print(f"{entry.id} is at revision {entry.revision}.")
 
 
-async def _delete(library: "Library", tenant: str, args: argparse.Namespace) -> None:
-    await library.delete(tenant, args.id)
+async def _delete(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
+    await repository.delete(tenant, args.id)
     print(f"Deleted {args.id}.")
 
 
-async def _export(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+async def _export(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
     from proxy.memory.transfer import export
 
-    _print_json(await export(library, tenant, args.project))
+    _print_json(await export(repository, tenant, args.project))
 
 
-async def _import(library: "Library", tenant: str, args: argparse.Namespace) -> None:
+async def _import(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
     from proxy.memory import transfer
 
     with sys.stdin.buffer if args.file == "-" else Path(args.file).open("rb") as file:
         entries = transfer.read(file.read(transfer.MAX_BYTES + 1), time.time())
-    added = await library.add_missing(tenant, entries)
+    added = await repository.add_missing(tenant, entries)
     print(f"Imported {added}; {len(entries) - added} existed already.")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from providers.catalog import KINDS
+from providers.profiles.catalog import KINDS
 from proxy.cli.options import add_settings, settings_from
 from proxy.cli.terminal import fail, say
 from proxy.replay.assumptions import Assumptions

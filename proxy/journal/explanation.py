@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
+from planners.draft import Change
 from proxy.journal.totals import Totals, failed
 from proxy.journal.wording import EDITS, LANES, TRIPS, cause, dollars
-from proxy.report import Change, Report
+from proxy.report import Report
 
 
 class Explanation(Struct, frozen=True):

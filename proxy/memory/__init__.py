@@ -1,5 +1,5 @@
 """Durable memories, their recall into prompts, and the gardener that keeps them tidy."""
 
-from proxy.memory.facade import Memory
+from proxy.memory.service import Memory
 
 __all__ = ["Memory"]

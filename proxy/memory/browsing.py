@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from planners.memory.model import GLOBAL, Entry, Status, project_name
-from proxy.memory.library import Library
+from proxy.memory.repository import Repository
 
 View = dict[str, Any]
 
@@ -16,7 +16,7 @@ def view(tenant: str, entry: Entry) -> View:
 
 
 async def newest(
-    library: Library,
+    repository: Repository,
     tenant: str | None,
     project: str | None,
     status: Status | None,
@@ -26,9 +26,9 @@ async def newest(
     """With no tenant or project, those of all. The last id is the next page's `before`."""
     views: list[View] = []
     project = project and project_name(project)
-    for owner in await _tenants(library, tenant):
+    for owner in await _tenants(repository, tenant):
         full = len(views) + limit
-        async for found in library.walk(owner, before):
+        async for found in repository.walk(owner, before):
             if project in (None, found.entry.project) and status in (None, found.entry.status):
                 views.append(view(owner, found.entry))
             if len(views) == full:
@@ -38,22 +38,24 @@ async def newest(
 
 
 async def search(
-    library: Library, tenant: str | None, query: str, project: str | None, limit: int
+    repository: Repository, tenant: str | None, query: str, project: str | None, limit: int
 ) -> list[View]:
     """With a project, what its requests can see: its own memories and the global ones. Without, all,
     at the price of a walk to learn which projects there are."""
     views = []
-    for owner in await _tenants(library, tenant):
-        for match in await library.search(owner, await _projects(library, owner, project), [query], limit):
+    for owner in await _tenants(repository, tenant):
+        for match in await repository.search(
+            owner, await _projects(repository, owner, project), [query], limit
+        ):
             views.append(view(owner, match.entry) | {"score": round(match.score, 3)})
     return sorted(views, key=lambda view: -view["score"])[:limit]
 
 
-async def _tenants(library: Library, tenant: str | None) -> Sequence[str]:
-    return [tenant] if tenant else await library.tenants()
+async def _tenants(repository: Repository, tenant: str | None) -> Sequence[str]:
+    return [tenant] if tenant else await repository.tenants()
 
 
-async def _projects(library: Library, tenant: str, project: str | None) -> list[str]:
+async def _projects(repository: Repository, tenant: str, project: str | None) -> list[str]:
     if project is not None:
         return list({project_name(project), GLOBAL})
-    return list({found.entry.project async for found in library.walk(tenant)})
+    return list({found.entry.project async for found in repository.walk(tenant)})

@@ -12,10 +12,11 @@ from blake3 import blake3
 from planners.memory import prompts
 from planners.memory.model import MAX_LABEL, Fact, folded, project_name
 from proxy.checkpoints import CheckpointInfo
-from proxy.memory.lease import lease
-from proxy.memory.library import Library, NotFound
-from proxy.planning.contract import BackgroundModel, CallFailed
+from proxy.errors import CallFailed
+from proxy.internal_calls import BackgroundModel
+from proxy.memory.repository import NotFound, Repository
 from proxy.store.base import Add, Conflict, Delete, Put, Store, StoreError, tenant_prefix
+from proxy.store.lease import Lease
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +33,9 @@ class Extractor:
     checkpoint_version = 2
 
     def __init__(
-        self, store: Store, library: Library, model: BackgroundModel, clock: Callable[[], float]
+        self, store: Store, repository: Repository, model: BackgroundModel, clock: Callable[[], float]
     ) -> None:
-        self._store, self._library, self._model, self._clock = store, library, model, clock
+        self._store, self._repository, self._model, self._clock = store, repository, model, clock
         self._submitted = asyncio.Event()
 
     async def save(self, messages: Sequence[Mapping[str, Any]], checkpoint: CheckpointInfo) -> None:
@@ -75,7 +76,7 @@ class Extractor:
         [pending] = await self._store.read([PENDING])
         for due, key in sorted((float(due), key) for key, due in pending.items()):
             if due <= self._clock():
-                async with lease(self._store, f"{key}:lease") as won:
+                async with Lease(self._store, f"{key}:lease").hold() as won:
                     if won:
                         await self._job(key)
 
@@ -114,14 +115,14 @@ class Extractor:
 
     async def _remember(self, tenant: str, project: str, conversation: str, fact: Fact) -> None:
         """What is known adds nothing, and news under a known title is merged into that memory."""
-        matches = await self._library.search(tenant, [project], [fact.body, fact.title])
+        matches = await self._repository.search(tenant, [project], [fact.body, fact.title])
         for entry in (match.entry for match in matches):
             if folded(entry.title) == folded(fact.title):
                 with suppress(Conflict, NotFound, ValueError):  # it was just replaced, or it is full
-                    await self._library.merge(tenant, entry.id, fact.body, [conversation])
+                    await self._repository.merge(tenant, entry.id, fact.body, [conversation])
                     return
         if not any(match.entry.ends_with(fact.body) for match in matches):
-            await self._library.create(
+            await self._repository.create(
                 tenant, fact, project=project, source="extraction", conversations=[conversation]
             )
 

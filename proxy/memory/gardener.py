@@ -13,11 +13,12 @@ from blake3 import blake3
 from planners.memory import prompts
 from planners.memory.clusters import clusters
 from planners.memory.model import Entry, Fact
-from proxy.memory.lease import lease
-from proxy.memory.library import Library
-from proxy.planning.contract import BackgroundModel, CallFailed
+from proxy.errors import CallFailed
+from proxy.internal_calls import BackgroundModel
+from proxy.memory.repository import Repository
 from proxy.settings.memory import MemorySettings
 from proxy.store.base import Append, Conflict, Delete, Put, Store, StoreError, tenant_prefix
+from proxy.store.lease import Lease
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +63,11 @@ class Gardener:
         self,
         settings: MemorySettings,
         store: Store,
-        library: Library,
+        repository: Repository,
         model: BackgroundModel | None,
         clock: Callable[[], float],
     ) -> None:
-        self._settings, self._store, self._library = settings, store, library
+        self._settings, self._store, self._repository = settings, store, repository
         self._model, self._clock = model, clock
 
     async def run(self, *, dry_run: bool = False, if_due: bool = False) -> dict[str, Any]:
@@ -74,7 +75,7 @@ class Gardener:
         started = self._clock()
         if dry_run:
             return self._report(started, await self._passes(dry_run=True), dry_run=True)
-        async with lease(self._store, LEASE) as won:
+        async with Lease(self._store, LEASE).hold() as won:
             if not won or (if_due and not await self.due()):
                 reason = "not due" if won else "another replica is gardening"
                 return self._report(started, [Pass(name, reason) for name in COUNTS])
@@ -120,7 +121,7 @@ class Gardener:
         use up the cap on every run."""
         find = self._blobs if done.name == "blobs" else self._clusters
         worklist = []
-        for tenant in await self._library.tenants():
+        for tenant in await self._repository.tenants():
             chores = await find(tenant, done.counts[tenant])
             [tried] = await self._store.read([tenant_prefix(tenant) + TRIED])
             verdicts = ((tried.get(chore.fingerprint, b"0"), chore) for chore in chores)
@@ -129,7 +130,7 @@ class Gardener:
 
     async def _blobs(self, tenant: str, counts: Counter[str]) -> list[Chore]:
         chores = []
-        async for found in self._library.walk(tenant):
+        async for found in self._repository.walk(tenant):
             if (entry := found.entry).active:
                 counts["scanned"] += 1
                 if len(entry.sections) >= self._settings.garden_sections:
@@ -140,7 +141,7 @@ class Gardener:
     async def _clusters(self, tenant: str, counts: Counter[str]) -> list[Chore]:
         projects: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
         revisions = {}
-        async for found in self._library.walk(tenant):
+        async for found in self._repository.walk(tenant):
             if (entry := found.entry).active:
                 projects[entry.project][entry.id] = found.terms
                 revisions[entry.id] = entry.revision
@@ -154,12 +155,14 @@ class Gardener:
     async def _attempt(self, model: BackgroundModel, done: Pass, chore: Chore, failures: int) -> None:
         counts, splitting = done.counts[chore.tenant], done.name == "blobs"
         try:
-            sources = [entry for entry in await self._library.fetch(chore.tenant, chore.ids) if entry.active]
+            sources = [
+                entry for entry in await self._repository.fetch(chore.tenant, chore.ids) if entry.active
+            ]
             if len(sources) < (1 if splitting else 2):
                 return
             facts = await (_split if splitting else _consolidate)(model, chore.tenant, sources)
             if facts:
-                await self._library.supersede(chore.tenant, sources, facts, f"gardener:{done.name}")
+                await self._repository.supersede(chore.tenant, sources, facts, f"gardener:{done.name}")
                 counts.update({"split": 1} if splitting else {"consolidated": 1, "superseded": len(sources)})
                 return
             verdict = SETTLED

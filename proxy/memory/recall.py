@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from planners.compaction.cut import Cut
 from planners.memory import passages, ranking, records
 from planners.memory.model import GLOBAL, Entry, project_name
+from planners.memory.recall import Question
 from planners.memory.records import Record
-from proxy.memory.library import Library
-from proxy.planning.recall import Question
+from proxy.memory.repository import Repository
 from proxy.settings.memory import MemorySettings
 from proxy.store import GuardedStore
 from proxy.store.base import StoreError
@@ -23,8 +23,8 @@ CACHED_NAMES = 100_000
 
 
 class Recaller:
-    def __init__(self, settings: MemorySettings, store: GuardedStore, library: Library) -> None:
-        self._settings, self._store, self._library = settings, store, library
+    def __init__(self, settings: MemorySettings, store: GuardedStore, repository: Repository) -> None:
+        self._settings, self._store, self._repository = settings, store, repository
         self._indexes: OrderedDict[tuple[object, ...], asyncio.Future[passages.Index]] = OrderedDict()
 
     async def __call__(self, question: Question) -> list[Record]:
@@ -40,7 +40,7 @@ class Recaller:
 
     async def _memories(self, question: Question) -> list[Record]:
         tenant, projects = question.tenant, list({project_name(question.project), GLOBAL})
-        live = await self._library.fetch(tenant, records.live_ids(question.live))
+        live = await self._repository.fetch(tenant, records.live_ids(question.live))
         live = [entry for entry in live if entry.project in projects]
         said = [
             part.text
@@ -49,7 +49,7 @@ class Recaller:
             for part in message.parts
             if part.kind == "text"
         ]
-        matches = await self._library.search(tenant, projects, said)
+        matches = await self._repository.search(tenant, projects, said)
         successors = [entry for entry in await self._successors(tenant, live) if entry.project in projects]
         return records.memory_records(
             question.live,
@@ -63,7 +63,7 @@ class Recaller:
         """Withdrawing a memory must not take its fact away."""
         active: list[Entry] = []
         for _ in range(GENERATIONS):
-            entries = await self._library.fetch(tenant, [id for e in entries for id in e.superseded_by])
+            entries = await self._repository.fetch(tenant, [id for e in entries for id in e.superseded_by])
             active += (entry for entry in entries if entry.active)
         return active
 

@@ -13,7 +13,7 @@ from planners.memory.model import GLOBAL, Fact, Section, Status
 from proxy.access import AnyTenant, admin
 from proxy.memory import browsing, transfer
 from proxy.memory.gardener import Gardener
-from proxy.memory.library import Library, NotFound
+from proxy.memory.repository import NotFound, Repository
 from proxy.store.base import Conflict, StoreError
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 def router(
-    library: Library, gardener: Gardener, default_tenant: str | None, clock: Callable[[], float]
+    repository: Repository, gardener: Gardener, default_tenant: str | None, clock: Callable[[], float]
 ) -> APIRouter:
     routes = APIRouter(default_response_class=AsciiJSON, dependencies=[Depends(_errors)])
     admins = [Depends(admin)]
@@ -68,41 +68,41 @@ def router(
         limit: Limit = 100,
     ) -> AsciiJSON:
         if q.strip():
-            return AsciiJSON({"data": await browsing.search(library, tenant, q, project, limit)})
-        return AsciiJSON({"data": await browsing.newest(library, tenant, project, status, before, limit)})
+            return AsciiJSON({"data": await browsing.search(repository, tenant, q, project, limit)})
+        return AsciiJSON({"data": await browsing.newest(repository, tenant, project, status, before, limit)})
 
     @routes.post("/memories", status_code=201, dependencies=admins)
     async def create(tenant: Tenant, request: Request) -> AsciiJSON:
         new = await _read(request, NewMemory)
         fact = Fact(title=new.title, body=new.body, type=new.type, tags=new.tags)
         if new.supersedes:
-            entry = await library.replace(tenant, new.supersedes, fact, project=new.project, source="api")
+            entry = await repository.replace(tenant, new.supersedes, fact, project=new.project, source="api")
         else:
-            entry = await library.create(tenant, fact, project=new.project or GLOBAL, source="api")
+            entry = await repository.create(tenant, fact, project=new.project or GLOBAL, source="api")
         return AsciiJSON(browsing.view(tenant, entry), 201)
 
     @routes.get("/memories/export")
     async def export(tenant: Tenant, project: str | None = None) -> AsciiJSON:
-        return AsciiJSON(await transfer.export(library, tenant, project))
+        return AsciiJSON(await transfer.export(repository, tenant, project))
 
     @routes.post("/memories/import", dependencies=admins)
     async def import_(tenant: Tenant, request: Request) -> dict[str, int]:
         entries = await asyncio.to_thread(transfer.read, await _body(request, transfer.MAX_BYTES), clock())
-        added = await library.add_missing(tenant, entries)
+        added = await repository.add_missing(tenant, entries)
         return {"imported": added, "existing": len(entries) - added}
 
     @routes.get("/memories/{id}")
     async def read(tenant: Tenant, id: str) -> AsciiJSON:
-        return AsciiJSON(browsing.view(tenant, await library.get(tenant, id)))
+        return AsciiJSON(browsing.view(tenant, await repository.get(tenant, id)))
 
     @routes.post("/memories/{id}/merge", dependencies=admins)
     async def merge(tenant: Tenant, id: str, request: Request) -> AsciiJSON:
         section = await _read(request, Section)
-        return AsciiJSON(browsing.view(tenant, await library.merge(tenant, id, section.text)))
+        return AsciiJSON(browsing.view(tenant, await repository.merge(tenant, id, section.text)))
 
     @routes.delete("/memories/{id}", dependencies=admins)
     async def delete(tenant: Tenant, id: str) -> dict[str, str]:
-        await library.delete(tenant, id)
+        await repository.delete(tenant, id)
         return {"deleted": id}
 
     @routes.get("/gardener/runs")

@@ -7,15 +7,15 @@ import msgspec
 from blake3 import blake3
 
 from planners.memory.model import Entry, project_name
-from proxy.memory.library import Library
+from proxy.memory.repository import Repository
 
 VERSION = 1
 MAX_BYTES = 64 << 20
 
 
-async def export(library: Library, tenant: str, project: str | None) -> dict[str, Any]:
+async def export(repository: Repository, tenant: str, project: str | None) -> dict[str, Any]:
     """Superseded memories go too, so that the links between them survive."""
-    entries = [found.entry async for found in library.walk(tenant)]
+    entries = [found.entry async for found in repository.walk(tenant)]
     chosen = [entry for entry in entries if project is None or entry.project == project_name(project)]
     return {"version": VERSION, "memories": msgspec.to_builtins(chosen)}
 

@@ -1,1 +1,1 @@
-"""The shell around the planners: it fetches what they need to know, and carries out what they decide."""
+"""The I/O around the planners: it loads what they need to know, and carries out what they decide."""

@@ -1,129 +1,220 @@
-"""From a situation to the bytes that go upstream: edit, guard, recall, finish, commit."""
+"""Every stage of a request, in order. Start at `Pipeline.run`."""
 
-from dataclasses import replace as with_fields
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from planners import audit, reasoning
-from planners.editors import EDITORS, stated
-from planners.edits import NO_EDITS, Edits
-from planners.entries import Head
-from providers.hashing import digest
-from proxy.planning.compactor import Compactor
-from proxy.planning.finishing import finish
-from proxy.planning.ledger import Ledger
-from proxy.planning.mirror import Mirror
-from proxy.planning.plan import FullPlan
-from proxy.planning.recall import Recall, before_recall, recalled
-from proxy.planning.tenant_state import Secrets
-from proxy.planning.turns import Turns
-from proxy.report import Change
+from planners import recovery
+from planners.accounting import Bill, complete_turn, price_call
+from planners.caching.finishers import FINISHERS
+from planners.caching.write_policy import choose_write_policy
+from planners.calibration import reconcile_usage
+from planners.context import PlanContext
+from planners.conversation.inheritance import inherit
+from planners.draft import Draft
+from planners.editors import EDITORS
+from planners.edits import audit, reasoning
+from planners.edits.ledger_format import Head
+from planners.edits.model import NO_EDITS, Edits
+from planners.edits.render import render
+from planners.edits.validation import check_markers
+from planners.memory.recall import with_recalled
+from planners.plan import Plan, make_plan
+from providers.profiles.catalog import Catalog
+from providers.profiles.prices import cost
+from providers.replies.reply import Failure, Reply
+from proxy.planning import attempts
+from proxy.planning.call import Attempt, Call
+from proxy.planning.compaction.background import BackgroundCompaction
+from proxy.planning.compaction.foreground import Compactor
+from proxy.planning.interface import Outcome, Sender
+from proxy.planning.jobs.coalescing import Coalescing
+from proxy.planning.jobs.keep_warm import KeepWarm
+from proxy.planning.recall import Recall, ask_memory
+from proxy.planning.reporting import build_report
+from proxy.planning.state.capture import capture
+from proxy.planning.state.loader import Loader
+from proxy.planning.state.stores import Stores
+from proxy.report import Report, Reporter
 
 
+@dataclass(frozen=True, kw_only=True)
 class Pipeline:
-    def __init__(
-        self,
-        mirror: Mirror,
-        turns: Turns,
-        ledger: Ledger,
-        secrets: Secrets,
-        compactor: Compactor,
-        recall: Recall | None,
-    ) -> None:
-        self._mirror, self._turns, self._ledger, self._secrets = mirror, turns, ledger, secrets
-        self._compactor, self._recall = compactor, recall
+    """Takes one call from its stored state to its report."""
 
-    async def run(self, plan: FullPlan, *, overflowed: bool = False) -> None:
-        """`plan.edits` are those inherited, or those of the attempt before."""
-        if plan.situation.hints.mode != "observe":
-            await self._edit(plan)
-            with plan.guarded("compaction"):
-                await self._compactor.guard(plan, overflowed)
-            if self._recall and not plan.remedies:
-                with plan.guarded("recall"):
-                    await self._add_recalled(plan, self._recall)
-        await self._commit(plan)
+    loader: Loader
+    stores: Stores
+    catalog: Catalog
+    compactor: Compactor
+    background: BackgroundCompaction
+    coalescing: Coalescing
+    keep_warm: KeepWarm
+    recall: Recall | None
+    report: Reporter
+    checkpoint_required: bool
+    capture_prompts: bool
 
-    async def _edit(self, plan: FullPlan) -> None:
-        situation, edits = plan.situation, plan.edits
-        for editor in EDITORS:
-            with plan.guarded(editor.name):
-                edits = await plan.request.received.compute(editor.plan, situation, edits)
-                continue
-            edits = editor.withdraw(edits)
-        await self._adopt(plan, edits)
+    async def run(self, call: Call, sender: Sender) -> Report:
+        attempt, verdict = attempts.UNSENT, None
+        try:
+            attempt = await self._first_attempt(call)
+            while not attempt.refusal:
+                verdict = await sender.send(attempt.outgoing)
+                retry = isinstance(verdict, Failure) and await self._next_attempt(call, attempt, verdict)
+                if not retry:
+                    break
+                attempt = retry
+            if verdict == "accepted":
+                with call.stage("commit"):
+                    await call.writes.keep()
+                self.coalescing.release(call, written=True)
+            await (sender.refuse(attempt.outgoing, attempt.refusal) if attempt.refusal else sender.deliver())
+        finally:
+            report = await self._complete(call, attempt, await sender.close())
+        return report
 
-    async def _add_recalled(self, plan: FullPlan, recall: Recall) -> None:
-        edits = before_recall(plan.situation, plan.edits)
-        if records := await recalled(recall, plan.situation, edits):
-            edits = stated.plan(with_fields(plan.situation, recalled=records), edits)
-        if edits != plan.edits:
-            await self._adopt(plan, edits)
+    async def _plan(self, call: Call, context: PlanContext, draft: Draft) -> Attempt:
+        """`draft.edits` are those inherited, or those of the attempt before."""
+        edits = await call.compute(_run_editors, call, context, draft.edits)
+        draft = await self._render(call, context, draft, edits)
+        with call.stage("compaction"):
+            draft = await self.compactor.guard(call, context, draft)
+        if self.recall and not context.retry.remedies:
+            with call.stage("recall"):
+                draft = await self._recall(call, context, draft, self.recall)
+        if refusal := attempts.missing_checkpoint(context, draft):
+            return attempts.refused(call, refusal, draft.guard)
+        return await self._commit(call, context, draft)
 
-    async def _adopt(self, plan: FullPlan, edits: Edits) -> None:
-        """Failing these edits, keep only the cut; failing that, send the client's own prompt."""
-        situation, before = plan.situation, plan.edits
+    async def _first_attempt(self, call: Call) -> Attempt:
+        observing = call.request.parsed.hints.mode == "observe"
+        if stored := call.request.stored:
+            with call.stage("pipeline"):
+                context = await self.loader.load_context(call.request.parsed, stored, call.target, call.time)
+                edits = inherit(context)
+                if observing:
+                    # Edits that are in force stay stored, for a later request in another mode.
+                    head = context.head if edits == context.head.edits else Head()
+                    return await call.compute(_unedited, call, context, Draft(context.prompt), head)
+                context = await self.loader.add_first_seen(context, call.writes)
+                attempt = await self._plan(call, context, Draft(context.prompt, edits))
+                await self.coalescing.wait(call, attempt.plan)
+                return attempt
+            await call.writes.undo()
+        if self.checkpoint_required and not (observing or call.request.parsed.content):
+            return attempts.refused(call, attempts.unseen_history())
+        return await call.compute(attempts.relayed, call)
+
+    async def _next_attempt(self, call: Call, refused: Attempt, failure: Failure) -> Attempt | None:
+        """None when nothing that we could change would help."""
+        if not (refused.plan and refused.managed):
+            return None
+        with call.stage("replan"):
+            size = len(refused.outgoing.body)
+            if remedy := await call.compute(recovery.find_remedy, refused.plan, failure, size):
+                if failure.limit:
+                    self.stores.traffic.save_limits(remedy.context)
+                attempt = await self._plan(call, *remedy)
+                return attempt if attempt.refusal or attempt.outgoing.body != refused.outgoing.body else None
+            if remedy := recovery.withdraw_edits(refused.plan, failure):
+                await call.writes.undo()
+                return await call.compute(_unedited, call, remedy.context, remedy.draft, Head())
+        return None
+
+    async def _recall(self, call: Call, context: PlanContext, draft: Draft, recall: Recall) -> Draft:
+        edits = with_recalled(context, draft.edits, await ask_memory(recall, context, draft.edits))
+        return draft if edits == draft.edits else await self._render(call, context, draft, edits)
+
+    async def _render(self, call: Call, context: PlanContext, draft: Draft, edits: Edits) -> Draft:
+        """If these edits give no valid prompt, keep only the cut; failing that, the client's own prompt."""
+        before = draft.edits
         if (edits.records or edits.placeholders) and not edits.delimiter:
-            edits = replace(edits, delimiter=await self._secret(plan))
+            edits = replace(edits, delimiter=await self._secret(call))
         for candidate in (edits, Edits(compaction=before.compaction) if before.compaction else NO_EDITS):
-            with plan.guarded("validation"):
-                await plan.request.received.compute(
-                    plan.adopt, reasoning.after_edit(situation, before, candidate)
-                )
-                return _audit(plan, before)
-        return plan.adopt(NO_EDITS)
+            with call.stage("validation"):
+                candidate = reasoning.after_edit(context, before, candidate)
+                return audit.record_changes(before, await call.compute(render, context, candidate, draft))
+        return render(context, NO_EDITS, draft)
 
-    async def _commit(self, plan: FullPlan) -> None:
+    async def _commit(self, call: Call, context: PlanContext, draft: Draft) -> Attempt:
         """An edit is stored before it is sent. If another request's is already there, that one goes out."""
-        situation, parent = plan.situation, plan.head
-        tenant, ledger = situation.tenant, self._ledger
-        raw = ledger.next_entry(parent, plan.edits, situation.now)
-        if not raw:
-            plan.head = Head() if plan.edits == NO_EDITS else parent
-            return await finish(plan, b"")
-        slot, era = _slot(plan), await self._secret(plan)
-        plan.head = ledger.extended(tenant, parent, slot, raw, era)
-        await finish(plan, raw)
-        standing = await ledger.claim(tenant, situation.conversation, slot, raw, plan.writes)
-        if standing != raw:
-            plan.head = ledger.extended(tenant, parent, slot, standing, era)
-            if plan.head.edits != plan.edits and situation.hints.mode != "observe":
-                plan.adopt(plan.head.edits)
-            await finish(plan, standing)
-        return await plan.writes.when_kept(lambda: self._publish(plan))
+        head, entry = Head() if draft.edits == NO_EDITS else context.head, b""
+        if self.stores.ledger.needs_entry(context, draft.edits):
+            head, entry = await self.stores.ledger.commit(
+                context, draft, await self._secret(call), call.writes
+            )
+            if head.edits != draft.edits:
+                draft = await call.compute(render, context, head.edits, draft)
+        attempt = await call.compute(_finish, call, context, draft, head, entry)
+        if entry and (plan := attempt.plan):
+            await call.writes.when_kept(lambda: self.stores.turns.publish(context, plan.turn))
+        return attempt
 
-    async def _publish(self, plan: FullPlan) -> None:
-        """The turn is what leads later requests to these edits, so it is stored before the client's reply."""
-        situation, turn = plan.situation, plan.comparison.turn
-        turn = replace(turn, asked=max(turn.asked, self._turns.times_answered(situation, turn)))
-        await self._mirror.write_now(self._turns.stored(situation, turn))
+    async def _secret(self, call: Call) -> str:
+        assert call.request.stored
+        return await self.stores.secrets.ensure(
+            call.request.parsed.tenant, call.request.stored.secret, call.writes
+        )
 
-    async def _secret(self, plan: FullPlan) -> str:
-        plan.known.secret = await self._secrets.ensured(plan.situation.tenant, plan.known.secret, plan.writes)
-        return plan.known.secret.value
+    async def _complete(self, call: Call, attempt: Attempt, outcome: Outcome) -> Report:
+        bill, diff = Bill(), ""
+        self.coalescing.release(call, written=False)
+        with call.stage("commit"):
+            await (call.writes.keep() if attempts.is_worth_keeping(call, outcome) else call.writes.undo())
+        if outcome.answered:
+            with call.stage("accounting"):
+                bill = self._price(call, attempt.plan, outcome.reply)
+                await self._remember(call, attempt, outcome.reply, bill)
+                if attempt.plan and self.capture_prompts:
+                    diff = await capture(self.stores.overlay, call, attempt.plan)
+        self.report(report := build_report(call, attempt, outcome, bill, diff))
+        return report
+
+    def _price(self, call: Call, plan: Plan | None, reply: Reply) -> Bill:
+        if plan:
+            return price_call(plan, reconcile_usage(reply, plan.draft.tokens))
+        parsed, target = call.request.parsed, call.target
+        usage = reconcile_usage(reply, parsed.tokens)
+        dollars = cost(self.catalog.profile(target.kind, target.model, parsed.dialect.name), usage)
+        return Bill(usage, dollars, dollars)
+
+    async def _remember(self, call: Call, attempt: Attempt, reply: Reply, bill: Bill) -> None:
+        """Store what the next request needs, and start the work that can be done before it comes."""
+        stores, plan, request = self.stores, attempt.plan, call.request
+        spent = request.spent_tokens + bill.usage.input + bill.usage.output
+        stores.response_ids.save(request.parsed, reply, request.conversation, call.target.name, spent)
+        if plan is None:
+            return await stores.traffic.save_chained(request.parsed)
+        turn = complete_turn(plan, reply, bill.usage, stores.turns.times_answered(plan.context, plan.turn))
+        stores.turns.save(plan, turn)
+        if attempt.managed and reply.complete:
+            self.background.consider(call, attempt, turn.tokens + bill.usage.output)
+            self.keep_warm.watch(call, plan, turn)
+        return await stores.traffic.save_answer(plan, turn)
 
 
-def _slot(plan: FullPlan) -> str:
-    """Requests share a slot when either's decision would serve the other."""
-    situation, hints = plan.situation, plan.situation.hints
-    circumstances = (
-        situation.upstream,
-        situation.model,
-        hints.mode,
-        str((hints.caching, situation.lineage.certain)),
-        plan.report.compaction,
-        # Whoever adopts an entry must have saved, and so holds, the checkpoint that it names.
-        *([plan.edits.compaction.cut.checkpoint] if plan.report.compacted and plan.edits.compaction else []),
-    )
-    history = situation.prompt.messages.digest()
-    return digest(history, situation.variant, plan.head.id, *circumstances, *plan.remedies).hex()
+def _run_editors(call: Call, context: PlanContext, edits: Edits) -> Edits:
+    for editor in EDITORS:
+        with call.stage(editor.name):
+            edits = editor.plan(context, edits)
+            continue
+        edits = editor.withdraw(edits)
+    return edits
 
 
-def _audit(plan: FullPlan, before: Edits) -> None:
-    if plan.edits is before:
-        return
-    newest = plan.draft.prompt.messages[plan.draft.prompt.messages.newest_exchange :]
-    added = round(sum(segment.tokens for segment in newest if segment.ours == "records") * plan.scale)
-    for kind, reason in audit.decided(before, plan.edits):
-        grew_by = added if kind in ("records", "tools_appended") else 0
-        plan.report.changes = [*plan.report.changes, Change(kind, reason, plan.tokens - grew_by, plan.tokens)]
+def _finish(call: Call, context: PlanContext, draft: Draft, head: Head, entry: bytes) -> Attempt:
+    """Add cache fields and markers, compare with the previous request, and write the bytes."""
+    policy = choose_write_policy(context, draft.prompt)
+    draft = attempts.suppress_provider_compaction(context, draft)
+    for name, finisher in FINISHERS.items():
+        with call.stage(name):
+            finished = finisher(context, policy, draft)
+            if finished.prompt is not draft.prompt:
+                check_markers(context.prompt, finished.prompt, context.profile)
+            draft = finished
+    return attempts.planned(call, make_plan(context, policy, draft, head, entry), managed=True)
+
+
+def _unedited(call: Call, context: PlanContext, draft: Draft, head: Head) -> Attempt:
+    plan = make_plan(context, choose_write_policy(context, draft.prompt), draft, head, b"")
+    return attempts.planned(call, plan, managed=False)

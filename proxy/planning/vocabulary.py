@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 
-from providers.tokens import BYTES_PER_TOKEN, TokenCounter
+from providers.parsing.tokens import BYTES_PER_TOKEN, TokenCounter
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Mapping
 
 import zstandard
 
+from proxy.errors import Busy, Rejected
 from proxy.offload import offload
-from proxy.planning.contract import Rejected
-from proxy.relay.client import Client
+from proxy.relay.downstream import Downstream
 from proxy.settings.server import ServerSettings
-from proxy.upstream.refusal import Busy
 
 _STEP = 1 << 20
 _SMALL_BYTES, _LARGE_SHARE = 1 << 20, 7 / 8  # large requests leave room for small ones
@@ -39,7 +38,7 @@ class Body:
         self.raw = self.plain = b""  # as it came, and decompressed
         self.encoding = ""
 
-    async def read(self, client: Client, headers: Mapping[str, str], tenant: str) -> None:
+    async def read(self, client: Downstream, headers: Mapping[str, str], tenant: str) -> None:
         encoding = headers.get("content-encoding", "").lower().removeprefix("x-").removeprefix("identity")
         if encoding and encoding not in _READERS:
             raise Rejected(415, "prefixd reads bodies that are plain, gzip or zstd.", "unsupported_encoding")

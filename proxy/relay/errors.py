@@ -1,9 +1,8 @@
 """prefixd's own errors, in the caller's dialect."""
 
 from providers.dialect import Dialect
-from proxy.planning.contract import Rejected
-from proxy.relay.client import Client, RawHeaders
-from proxy.upstream.refusal import Busy
+from proxy.errors import Busy, Rejected
+from proxy.relay.downstream import Downstream, RawHeaders
 from proxy.upstream.transport import TransportError
 
 JSON = (b"content-type", b"application/json")
@@ -20,7 +19,7 @@ def no_answer(upstream: str, error: TransportError) -> Rejected:
     return Rejected(status, f"Upstream {upstream} {what}.", f"upstream_{error.kind}")
 
 
-async def send_error(client: Client, dialect: Dialect, error: Rejected, extra: RawHeaders = ()) -> None:
+async def send_error(client: Downstream, dialect: Dialect, error: Rejected, extra: RawHeaders = ()) -> None:
     headers = [JSON, *extra]
     if isinstance(error, Busy):
         headers.append((b"retry-after", b"%d" % error.retry_after))

@@ -9,9 +9,9 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 
-from providers.hashing import digest
 from providers.prompt import Prompt
-from proxy.planning.request import Received
+from providers.util.hashing import digest
+from proxy.planning.parsing import ParsedRequest
 from proxy.settings.server import ServerSettings
 from proxy.store.base import Put, Store, StoreError, tenant_prefix
 
@@ -28,7 +28,7 @@ class NearLimit:
         self.bytes = settings.max_body_bytes * NEAR_SHARE
         self._store, self._clock = store, clock
 
-    async def should_ask(self, received: Received) -> bool:
+    async def should_ask(self, received: ParsedRequest) -> bool:
         """If so, that is on record. A client that could not be remembered would be asked for ever."""
         prompt, hints, now = received.prompt, received.hints, self._clock()
         if not (prompt and prompt.messages) or hints.mode == "observe" or hints.purpose == "compaction":

@@ -6,21 +6,21 @@ from codecs import BOM_UTF8
 from contextlib import suppress
 from dataclasses import replace
 
-from providers import rawjson
-from providers.jsonscan import ALWAYS_PARSABLE_BYTES
-from providers.loose_json import as_text, load
-from providers.reader import fields_of
+from providers.parsing.reader import fields_of
+from providers.util import rawjson
+from providers.util.jsonscan import ALWAYS_PARSABLE_BYTES
+from providers.util.loose_json import as_text, load
+from proxy.errors import Rejected
 from proxy.http_client import Body as Payload
 from proxy.logs import log_request
 from proxy.metrics import Metrics
 from proxy.offload import offload
-from proxy.planning.contract import Rejected
 from proxy.relay.body import Body
-from proxy.relay.client import Client, ClientLeft
+from proxy.relay.downstream import ClientLeft, Downstream
 from proxy.relay.errors import no_answer, send_error
-from proxy.relay.exchange import CLIENT_LEFT
 from proxy.relay.headers import for_client, for_upstream, query_for
-from proxy.relay.incoming import Incoming
+from proxy.relay.request import HttpRequest
+from proxy.relay.sender import CLIENT_LEFT
 from proxy.settings import Settings
 from proxy.upstream.dispatch import Dispatcher, UpstreamCall
 from proxy.upstream.routing import Destination, Routes
@@ -37,11 +37,11 @@ class Passthrough:
     def __init__(self, settings: Settings, routes: Routes, dispatcher: Dispatcher, metrics: Metrics) -> None:
         self._settings, self._routes, self._dispatcher, self._metrics = settings, routes, dispatcher, metrics
 
-    def needs_body(self, incoming: Incoming) -> bool:
+    def needs_body(self, incoming: HttpRequest) -> bool:
         """Whether the upstream depends on a model that the body may name."""
         return self._routes.by_model and "json" in incoming.headers.get("content-type", "").lower()
 
-    async def serve(self, client: Client, incoming: Incoming, body: Body | None = None) -> None:
+    async def serve(self, client: Downstream, incoming: HttpRequest, body: Body | None = None) -> None:
         if self._settings.checkpoint_required and incoming.route.api_path == "/v1/responses/compact":
             raise Rejected(400, _BLOCKED, "checkpoint_required")
         model = await _model(body.plain, incoming.caller.tenant) if body else ""
@@ -66,7 +66,7 @@ class Passthrough:
                 await send_error(client, incoming.dialect, no_answer(destination.upstream.name, error))
         self._account(incoming, destination, client.status or CLIENT_LEFT, ending)
 
-    async def _relay(self, client: Client, call: UpstreamCall) -> None:
+    async def _relay(self, client: Downstream, call: UpstreamCall) -> None:
         response = await self._open(call)
         try:
             await client.start(response.status, for_client(response.raw_headers, decoded=False))
@@ -90,7 +90,7 @@ class Passthrough:
             retries += 1
             await asyncio.sleep(pause)
 
-    def _account(self, incoming: Incoming, destination: Destination, status: int, ending: str) -> None:
+    def _account(self, incoming: HttpRequest, destination: Destination, status: int, ending: str) -> None:
         self._metrics.relayed.labels(destination.upstream.name, status, ending).inc()
         log_request(
             {
@@ -104,7 +104,7 @@ class Passthrough:
         )
 
 
-async def _payload(client: Client, incoming: Incoming) -> Payload:
+async def _payload(client: Downstream, incoming: HttpRequest) -> Payload:
     if "transfer-encoding" in incoming.headers or int(incoming.headers.get("content-length", 0)):
         return client.chunks()
     async for _ in client.chunks():

@@ -2,17 +2,18 @@
 
 import time
 
+from proxy.errors import Rejected
 from proxy.metrics import Metrics
-from proxy.planning.contract import Rejected
-from proxy.planning.service import Planning, Request
+from proxy.planning.call import Request
+from proxy.planning.service import Planning
 from proxy.relay.body import Body
-from proxy.relay.client import Client
+from proxy.relay.downstream import Downstream
 from proxy.relay.errors import JSON
-from proxy.relay.exchange import Exchange, Job
-from proxy.relay.incoming import Incoming
 from proxy.relay.near_limit import NEAR_SHARE, NearLimit
 from proxy.relay.recorder import Recorder
+from proxy.relay.request import HttpRequest
 from proxy.relay.response_cache import ResponseCache
+from proxy.relay.sender import Job, UpstreamSender
 from proxy.report import Report
 from proxy.settings import Settings
 from proxy.upstream.dispatch import Dispatcher
@@ -35,22 +36,22 @@ class PlannedRelay:
         self._dispatcher, self._cache, self._metrics = dispatcher, cache, metrics
         self._recorder, self._near_limit = recorder, near_limit
 
-    async def serve(self, client: Client, incoming: Incoming, body: Body) -> None:
+    async def serve(self, client: Downstream, incoming: HttpRequest, body: Body) -> None:
         began = time.perf_counter()
         request = await self._planning.read(
             incoming.dialect, body.plain, incoming.caller.tenant, incoming.headers
         )
-        body.hold(request.received.overhead)
+        body.hold(request.parsed.overhead)
         job = Job(client, incoming, body, request, planning_seconds=time.perf_counter() - began)
-        destinations = self._routes.destinations(incoming.dialect.name, request.model, incoming.caller)
-        if len(body.plain) > self._near_limit.bytes and await self._near_limit.should_ask(request.received):
+        destinations = self._routes.destinations(incoming.dialect.name, request.parsed.model, incoming.caller)
+        if len(body.plain) > self._near_limit.bytes and await self._near_limit.should_ask(request.parsed):
             return await self._ask_to_compact(job)
         self._check_budget(request)
         # The answer to a stateful request depends on a history that its body does not show.
-        if request.stateful or not self._settings.response_cache_seconds:
+        if request.parsed.stateful or not self._settings.response_cache_seconds:
             await self._send(job, destinations)
             return None
-        async with self._cache.lookup(client, incoming, request.received, body.plain) as found:
+        async with self._cache.lookup(client, incoming, request.parsed, body.plain) as found:
             if found.entry:
                 return await self._cache.replay(client, incoming, found)
             job.recording = found.recording
@@ -60,23 +61,27 @@ class PlannedRelay:
     async def _send(self, job: Job, destinations: list[Destination]) -> Report:
         home = job.request.upstream or destinations[0].upstream.name
         if len(destinations) > 1:
-            destinations = _in_order(destinations, home, job.request.stateful, job.incoming.caller.tenant)
+            destinations = _in_order(
+                destinations, home, job.request.parsed.stateful, job.incoming.caller.tenant
+            )
         while True:
             destination, *destinations = destinations
-            exchange = Exchange(self._settings, self._planning, self._dispatcher, job, destination)
-            if await exchange.run(foreign=destination.upstream.name != home, has_fallback=bool(destinations)):
+            sender = UpstreamSender(self._settings, self._dispatcher, job, destination, bool(destinations))
+            target = sender.target(foreign=destination.upstream.name != home)
+            report = await self._planning.send(job.request, target, sender)
+            if report.ending != "fallback":
                 self._metrics.overhead.labels(job.incoming.dialect.name).observe(job.planning_seconds)
-                readable = job.request.received.prompt is not None
-                self._recorder.add(job.incoming, job.body.plain, exchange.report, readable=readable)
-                return exchange.report
+                readable = job.request.parsed.prompt is not None
+                self._recorder.add(job.incoming, job.body.plain, report, readable=readable)
+                return report
             self._metrics.fallbacks.labels(destination.upstream.name).inc()
 
     async def _ask_to_compact(self, job: Job) -> None:
         """A client that we compact for sees small usage and grows for ever. Overflow makes it act."""
-        replies, tokens = job.incoming.dialect.replies, job.request.tokens
+        replies, tokens = job.incoming.dialect.replies, job.request.parsed.tokens
         limit = int(tokens * NEAR_SHARE)
         self._metrics.refused(400, "near_size_limit", job.incoming.caller.tenant)
-        if job.request.stream and (events := replies.overflow_stream(tokens, limit)):
+        if job.request.parsed.stream and (events := replies.overflow_stream(tokens, limit)):
             await job.client.respond(200, [(b"content-type", b"text/event-stream")], events)
         else:
             await job.client.respond(400, [JSON], replies.overflow(tokens, limit))

@@ -8,9 +8,9 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from providers import rawjson
-from proxy.relay.incoming import Incoming
+from providers.util import rawjson
 from proxy.relay.redaction import hint_headers, without_own_keys, without_secret_fields
+from proxy.relay.request import HttpRequest
 from proxy.report import Report
 from proxy.settings.journal import JournalSettings
 from proxy.settings.load import SettingsError
@@ -32,7 +32,7 @@ class Recorder:
         self._waiting_bytes = 0
         self._stopped = self._path is None
 
-    def add(self, incoming: Incoming, body: bytes, report: Report, *, readable: bool) -> None:
+    def add(self, incoming: HttpRequest, body: bytes, report: Report, *, readable: bool) -> None:
         if self._stopped or report.status != 200:
             return
         if not readable:  # nor could it be checked for keys, or replayed
@@ -56,7 +56,7 @@ class Recorder:
     def _count(self, size: int) -> None:
         self._waiting_bytes += size
 
-    def _write(self, incoming: Incoming, body: bytes, report: Report) -> None:
+    def _write(self, incoming: HttpRequest, body: bytes, report: Report) -> None:
         assert self._path and self._descriptor is not None
         try:
             line = _line(incoming, body, report)
@@ -89,7 +89,7 @@ def open_private(path: Path) -> int:
     return descriptor
 
 
-def _line(incoming: Incoming, body: bytes, report: Report) -> bytes:
+def _line(incoming: HttpRequest, body: bytes, report: Report) -> bytes:
     about = {
         "time": round(report.time, 3),
         "conversation": report.conversation,

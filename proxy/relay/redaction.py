@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from providers import rawjson
-from providers.loose_json import as_object, load
+from planners.conversation.hints import OWN_HEADERS
+from providers.clients import recordable_headers
+from providers.util import rawjson
 from proxy.access import CREDENTIAL_HEADERS
 
 _REDACTED = "[redacted]"
@@ -17,23 +18,12 @@ _SECRET_KEYS = frozenset(
     | {"server_url", "url", "domain_secrets"}
 )
 _CLIENTS_OWN = ("parameters", "input_schema", "schema", "json_schema")  # any name may be a property
-_HINTS = (
-    *(f"x-prefixd-{name}" for name in ("session", "run", "scope", "purpose", "epoch", "project", "cache")),
-    *("x-claude-code-session-id", "x-claude-code-agent-id"),
-    *("x-codex-window-id", "x-codex-parent-thread-id", "thread-id"),
-    *("x-opencode-session-id", "x-parent-session-id", "x-session-id"),
-    "anthropic-beta",
-)
-_TURN_METADATA = "x-codex-turn-metadata"
+_HINTS = OWN_HEADERS - {"x-prefixd-mode"} | {"anthropic-beta"}
 
 
 def hint_headers(headers: Mapping[str, str]) -> dict[str, str]:
     """Only the headers that planning reads."""
-    kept = {name: headers[name] for name in _HINTS if name in headers}
-    # The rest of it describes the user's workspace, with the addresses of its Git remotes.
-    if kind := as_object(load(headers.get(_TURN_METADATA, "").encode())).get("request_kind"):
-        kept[_TURN_METADATA] = rawjson.dumps({"request_kind": kind}).decode()
-    return kept
+    return {name: value for name, value in headers.items() if name in _HINTS} | recordable_headers(headers)
 
 
 def without_secret_fields(body: bytes) -> bytes:

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import msgspec
 from blake3 import blake3
 
-from planners.hints import Hints
-from providers.usage import Usage
+from planners.conversation.hints import Hints
+from providers.replies.usage import Usage
+from proxy.errors import Rejected
 from proxy.metrics import Metrics
 from proxy.plan_id import new_plan_id
-from proxy.planning.contract import Rejected
-from proxy.planning.request import Received
-from proxy.relay.client import Client
-from proxy.relay.incoming import Incoming
+from proxy.planning.parsing import ParsedRequest
+from proxy.relay.downstream import Downstream
+from proxy.relay.request import HttpRequest
 from proxy.report import Report, Reporter
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Delete, Put, Store, StoreError, tenant_prefix
@@ -76,7 +76,7 @@ class ResponseCache:
 
     @asynccontextmanager
     async def lookup(
-        self, client: Client, incoming: Incoming, received: Received, body: bytes
+        self, client: Downstream, incoming: HttpRequest, received: ParsedRequest, body: bytes
     ) -> AsyncIterator[Lookup]:
         """An entry, or else a recording to fill. Identical requests wait until the block ends."""
         control = _directives(incoming.headers.get("cache-control", ""))
@@ -100,7 +100,7 @@ class ResponseCache:
             flight.set_result(entry := self._entry(found))
             await self._land(key, flight, entry)
 
-    async def replay(self, client: Client, incoming: Incoming, found: Lookup) -> None:
+    async def replay(self, client: Downstream, incoming: HttpRequest, found: Lookup) -> None:
         entry, now = found.entry, self._clock()
         assert entry is not None
         report = Report(
@@ -135,7 +135,7 @@ class ResponseCache:
             if (entry := await self._read(key)) and entry.conversation == conversation:
                 await self._store.write([Delete(key)])
 
-    async def _find(self, client: Client, key: str, control: Mapping[str, str]) -> Lookup:
+    async def _find(self, client: Downstream, key: str, control: Mapping[str, str]) -> Lookup:
         max_age = control.get("max-age", "")
         oldest = min(self._ttl, float(max_age)) if max_age.isdecimal() else self._ttl
         if "no-cache" in control or not oldest:
@@ -183,7 +183,7 @@ def _prefix(tenant: str) -> str:
     return f"{tenant_prefix(tenant)}response:"
 
 
-def _key(incoming: Incoming, hints: Hints, body: bytes) -> str:
+def _key(incoming: HttpRequest, hints: Hints, body: bytes) -> str:
     varied = sorted(pair for pair in incoming.headers.items() if pair[0].startswith(_VARIES_BY))
     request = [incoming.route.path, incoming.query, varied, hints.project, hints.epoch, hints.mode]
     digest = blake3(msgspec.json.encode(request))

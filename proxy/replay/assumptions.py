@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from providers.catalog import Catalog
-from providers.profile import Lifetime, Profile
+from providers.profiles.catalog import Catalog
+from providers.profiles.profile import Lifetime, Profile
 from proxy.settings import Settings
 
 _FOREVER = 100 * 365 * 86_400

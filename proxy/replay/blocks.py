@@ -4,13 +4,13 @@ from collections.abc import Hashable
 from math import ceil
 from typing import NamedTuple
 
-from providers import rawjson
 from providers.content import Part
 from providers.dialect import Dialect, markers, unmarked
-from providers.lru import Lru
-from providers.profile import Profile
+from providers.parsing.segmenter import FRAMING_TOKENS
+from providers.profiles.profile import Profile
 from providers.prompt import Prompt, Segment
-from providers.segments import FRAMING_TOKENS
+from providers.util import rawjson
+from providers.util.lru import Lru
 from proxy.replay.calls import billed_bytes
 
 _PIECE = 512  # characters: how closely an automatic cache follows a change inside a text

@@ -5,10 +5,10 @@ from itertools import accumulate
 from math import inf
 from typing import NamedTuple
 
-from providers.loose_json import as_object, as_text
-from providers.profile import Lifetime, Profile
+from providers.profiles.profile import Lifetime, Profile
 from providers.prompt import Prompt
-from providers.usage import Usage
+from providers.replies.usage import Usage
+from providers.util.loose_json import as_object, as_text
 from proxy.replay.blocks import Block
 
 _FIRST_READ, _LATEST_READ = 2, 50  # the explicit breakpoints at which a provider looks

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 from typing import NamedTuple
 
-from providers.loose_json import Object
-from providers.rawjson import dumps
+from providers.util.loose_json import Object
+from providers.util.rawjson import dumps
 
 NOTE = "The traffic is generated, and two of its three clients have a fault on purpose. Replay your own."
 

@@ -10,7 +10,7 @@ from string import Template
 
 import msgspec
 
-from providers.usage import Usage
+from providers.replies.usage import Usage
 from proxy.journal.wording import CAUSES
 from proxy.replay.runner import WAYS, Replayed
 from proxy.replay.summary import Summary, by_conversation, reset_of
@@ -29,14 +29,14 @@ def render(summary: Summary, replayed: Sequence[Replayed]) -> str:
             for name, turns in by_conversation(replayed).items()
         ],
     }
-    library = _read("dashboard", "vendor/chart.umd.min.js")
+    repository = _read("dashboard", "vendor/chart.umd.min.js")
     modules = [_read("dashboard", name) for name in _DASHBOARD_MODULES] + [_read("replay", "report.js")]
     script = _IMPORT.sub("", "\n".join(modules))
     return Template(_read("replay", "report.html")).substitute(
-        allowed=" ".join(map(_allowance, (library, script))),
+        allowed=" ".join(map(_allowance, (repository, script))),
         style=_read("dashboard", "style.css"),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-        library=library,
+        repository=repository,
         script=script,
     )
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import groupby, takewhile
 
 from providers.dialect import Dialect
-from providers.prompt import Prompt, Run, Segment
-from providers.rawjson import dumps
-from providers.reader import Reader
-from providers.segments import Segmenter
-from providers.tokens import TokenCounter
+from providers.parsing.reader import Reader
+from providers.parsing.segmenter import Segmenter
+from providers.parsing.tokens import TokenCounter
+from providers.prompt import Prompt, Segment, Segments
+from providers.util.rawjson import dumps
 from proxy.replay.shapes import ChatMessage, ChatRequest
 from proxy.replay.translation import WORDINGS
 from proxy.settings.planning import PlanningSettings
@@ -30,7 +30,7 @@ class Prompts:
     def kept(self, dialect: Dialect, body: bytes) -> Prompt:
         prompt = self.read(dialect, body)
         tools, system, messages = (
-            Run([self._shared(dialect, segment) for segment in run])
+            Segments([self._shared(dialect, segment) for segment in run])
             for run in (prompt.tools, prompt.system, prompt.messages)
         )
         fields = {key: self._values.setdefault(raw, raw) for key, raw in prompt.fields.items()}
@@ -46,7 +46,7 @@ class Prompts:
         history: list[Segment] = []
         for is_reply, run in groupby(recorded.messages[len(instructions) :], _is_reply):
             history = history + [self._message(dialect, dumps(item)) for item in wording.items(list(run))]
-            yield replace(opening, messages=Run(history)), is_reply
+            yield replace(opening, messages=Segments(history)), is_reply
 
     def marked(self, prompt: Prompt) -> Prompt:
         """As a careful client sends it: a marker after the instructions, and at the end."""
@@ -54,9 +54,9 @@ class Prompts:
         messages = self._last_marked(prompt.dialect, prompt.messages.segments)
         return prompt if prompt.marks else replace(prompt, system=system, messages=messages)
 
-    def _last_marked(self, dialect: Dialect, segments: Sequence[Segment]) -> Run:
+    def _last_marked(self, dialect: Dialect, segments: Sequence[Segment]) -> Segments:
         last = [self._message(dialect, dialect.marked(each.raw, "markers", "")) for each in segments[-1:]]
-        return Run([*segments[:-1], *last])
+        return Segments([*segments[:-1], *last])
 
     def _message(self, dialect: Dialect, raw: bytes) -> Segment:
         return self._shared(dialect, self._segmenter.message(dialect, raw))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from providers.profile import Profile
+from providers.profiles.profile import Profile
 from providers.prompt import Prompt
-from providers.reply import Failure, Reply
+from providers.replies.reply import Failure, Reply
 from proxy.replay.blocks import Blocks
 from proxy.replay.cache import Cache
 from proxy.replay.calls import Call, Said

@@ -7,13 +7,13 @@ from operator import attrgetter
 
 import msgspec
 
-from providers import rawjson
-from providers.catalog import KINDS
 from providers.dialect import Dialect
 from providers.dialects import BY_NAME
-from providers.loose_json import Object
+from providers.parsing.segmenter import TooComplex, Unreadable
+from providers.profiles.catalog import KINDS
 from providers.prompt import Prompt
-from providers.segments import TooComplex, Unreadable
+from providers.util import rawjson
+from providers.util.loose_json import Object
 from proxy.replay.assumptions import Assumptions
 from proxy.replay.calls import Call, Said, find_replies, said_in
 from proxy.replay.lines import BadInput

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from proxy.replay.assumptions import AssumedCatalog, Assumptions
 from proxy.replay.blocks import Blocks
 from proxy.replay.calls import Call
-from proxy.replay.lanes import Clock, Direct, Proxied, Result
+from proxy.replay.modes import Clock, Direct, Proxied, Result
 from proxy.replay.prompts import Prompts
 from proxy.replay.provider import Destination, Provider
 from proxy.settings import Settings

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from providers.loose_json import Object, as_objects
+from providers.util.loose_json import Object, as_objects
 from proxy.settings.upstreams import DialectName
 
 Seconds = Annotated[float, Meta(ge=0, le=1e20)]

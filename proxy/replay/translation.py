@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from providers import rawjson
-from providers.loose_json import Object, as_object, as_text
+from providers.util import rawjson
+from providers.util.loose_json import Object, as_object, as_text
 from proxy.replay.shapes import ChatMessage, Definition, ToolCall
 
 Messages = Sequence[ChatMessage]

@@ -28,7 +28,7 @@ def _checked_url(url: str) -> str:
 
 
 def _known_kind(kind: str) -> str:
-    from providers.catalog import KINDS
+    from providers.profiles.catalog import KINDS
 
     if kind not in KINDS:
         raise ValueError(f"must be one of {', '.join(sorted(KINDS))}")
@@ -182,7 +182,7 @@ class UpstreamSettings(BaseModel):
     @classmethod
     def _profiles_hold(cls, profiles: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if profiles:
-            from providers.catalog import Catalog
+            from providers.profiles.catalog import Catalog
 
             Catalog(profiles, time.time)
         return profiles

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from providers.lru import ENTRY_BYTES, Lru
+from providers.util.lru import ENTRY_BYTES, Lru
 
 State = Literal["closed", "half_open", "open"]
 STATES: tuple[State, ...] = ("closed", "half_open", "open")

@@ -9,13 +9,13 @@ from functools import partial
 from httpx import AsyncClient
 from yarl import URL
 
-from providers.reply import Failure
+from providers.replies.reply import Failure
+from proxy.errors import Busy
 from proxy.http_client import Body
 from proxy.metrics import Metrics
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Store, tenant_prefix
 from proxy.upstream.limits import Allowance, RateLimit
-from proxy.upstream.refusal import Busy
 from proxy.upstream.retry_budget import RetryBudget
 from proxy.upstream.routing import Destination, Upstream
 from proxy.upstream.transport import Response, Transport, TransportError

@@ -5,8 +5,8 @@ import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from proxy.errors import Busy
 from proxy.store.base import Add, Store, StoreError
-from proxy.upstream.refusal import Busy
 
 _BACKGROUND_SHARE = 0.8  # our own calls leave the rest of each allowance to users
 _TTL = 180

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from providers.lru import ENTRY_BYTES, Lru
+from providers.util.lru import ENTRY_BYTES, Lru
 
 _RESERVE = 10.0
 _MAX_BALANCE = 10  # as a multiple of the reserve

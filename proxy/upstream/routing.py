@@ -11,9 +11,9 @@ from fnmatch import fnmatchcase
 from pydantic import SecretStr
 from yarl import URL
 
-from providers.catalog import kind_of
+from providers.profiles.catalog import kind_of
 from proxy.access import Caller
-from proxy.planning.contract import Rejected
+from proxy.errors import Rejected
 from proxy.settings.upstreams import UpstreamEntry, UpstreamSettings
 from proxy.upstream.breaker import Circuits
 from proxy.upstream.limits import ConcurrencyLimit

@@ -7,12 +7,12 @@ from itertools import count
 
 from proxy.checkpoints.archive import Archive
 from proxy.cli import main
-from proxy.relay.answers import StreamAnswer, WholeAnswer
-from proxy.relay.exchange import Exchange
 from proxy.relay.planned import PlannedRelay
+from proxy.relay.responses import BufferedResponse, StreamedResponse
+from proxy.relay.sender import Exchange
 
 numbers, hoard, bodies = count(), [], []
-serve, deliver, call = PlannedRelay.serve, WholeAnswer.deliver, Exchange._call
+serve, deliver, call = PlannedRelay.serve, BufferedResponse.deliver, Exchange._call
 
 
 async def leak_and_crash(self, *arguments):
@@ -42,7 +42,7 @@ async def forget_to_save(self, checkpoint):
 
 
 if __name__ == "__main__":
-    PlannedRelay.serve, WholeAnswer.deliver = leak_and_crash, deliver_an_earlier_body
+    PlannedRelay.serve, BufferedResponse.deliver = leak_and_crash, deliver_an_earlier_body
     Exchange._call, Archive.save = break_a_tool_pair, forget_to_save
-    StreamAnswer._end = lambda self: self._reader.close()
+    StreamedResponse._end = lambda self: self._reader.close()
     sys.exit(main())

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from planners.system_text import SystemText
+from planners.edits.system_text import SystemText
 from providers.dialects import DIALECTS
-from providers.reader import Reader
-from providers.segments import Segmenter
-from providers.tokens import TokenCounter
+from providers.parsing.reader import Reader
+from providers.parsing.segmenter import Segmenter
+from providers.parsing.tokens import TokenCounter
 
 
 def system_text(text):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from providers.dialects.chat.replies import REPLIES as CHAT
 from providers.dialects.messages.replies import REPLIES as MESSAGES
 from providers.dialects.responses.replies import REPLIES as RESPONSES
-from providers.replies import ReplyFormat
-from providers.usage import Usage
+from providers.replies.reading import ReplyFormat
+from providers.replies.usage import Usage
 
 TEXT = 'é\u2028🙂 "usage":{ "error"\n\ndata: [DONE]'
 DONE = b"data: [DONE]\n\n"

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from providers.catalog import KINDS, Catalog, kind_of
-from providers.prices import cost, rates_for
-from providers.profile import Lifetime, Profile, Rates
-from providers.usage import Usage
+from providers.profiles.catalog import KINDS, Catalog, kind_of
+from providers.profiles.prices import cost, rates_for
+from providers.profiles.profile import Lifetime, Profile, Rates
+from providers.replies.usage import Usage
 
 
 def catalog(*overrides, day="2026-12-25"):
@@ -171,7 +171,7 @@ def test_a_mistake_in_an_override_is_named(table, named):
 
 def test_the_price_list_is_loaded_only_when_needed():
     script = (
-        "import sys; from providers.catalog import Catalog, warm_up;"
+        "import sys; from providers.profiles.catalog import Catalog, warm_up;"
         "Catalog((), float).profile('vllm', 'm', 'chat'); print('genai_prices' in sys.modules);"
         "warm_up(); print('genai_prices.data' in sys.modules)"
     )

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from providers.failures import classify
+from providers.replies.failures import classify
 
 
 def body(message, **fields):

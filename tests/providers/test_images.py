@@ -3,7 +3,7 @@ from base64 import b64encode, encodebytes
 
 import pytest
 
-from providers.images import anthropic_image_tokens, openai_image_tokens
+from providers.parsing.images import anthropic_image_tokens, openai_image_tokens
 
 
 def png(width, height):

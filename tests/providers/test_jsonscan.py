@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from providers import jsonscan, rawjson
 from providers.dialects import BY_NAME
+from providers.util import jsonscan, rawjson
 
 texts = st.text(st.sampled_from('"\\,:[]{}u d\n😀\ud800'), max_size=8)
 values = st.recursive(

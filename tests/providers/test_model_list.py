@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from providers.model_list import listed_window
+from providers.profiles.model_list import listed_window
 
 
 @pytest.mark.parametrize(

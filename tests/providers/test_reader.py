@@ -6,9 +6,9 @@ import random
 import pytest
 
 from providers.dialects import BY_NAME
-from providers.reader import Reader
-from providers.segments import OverLimit, Segmenter
-from providers.tokens import TokenCounter
+from providers.parsing.reader import Reader
+from providers.parsing.segmenter import OverLimit, Segmenter
+from providers.parsing.tokens import TokenCounter
 from tests.support import Conversation, filler
 
 SPELLINGS = {"compact": {"separators": (",", ":")}, "spaced": {}, "indented": {"indent": 2}}
@@ -57,8 +57,8 @@ def test_only_what_is_new_is_split_and_counted(dialect):
     reader.read(BY_NAME[dialect], body_of(dialect, history(201)), "tenant")
     counted.clear()
     body = body_of(dialect, history(203))
-    assert reader.sight(BY_NAME[dialect], body, "tenant").new_bytes < len(body) / 20
-    assert reader.sight(BY_NAME[dialect], body, "another").new_bytes == len(body)
+    assert reader.find_known_prefix(BY_NAME[dialect], body, "tenant").new_bytes < len(body) / 20
+    assert reader.find_known_prefix(BY_NAME[dialect], body, "another").new_bytes == len(body)
     reader.read(BY_NAME[dialect], body, "tenant")
     assert [text.split()[0] for text in counted] == ["m201", "m202"]
 

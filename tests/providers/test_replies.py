@@ -5,10 +5,10 @@ import httpx2
 import openai
 import pytest
 
-from providers.failures import classify
-from providers.replies import EventTooLarge
-from providers.reply import Reply
-from providers.usage import Usage
+from providers.replies.failures import classify
+from providers.replies.reading import EventTooLarge
+from providers.replies.reply import Reply
+from providers.replies.usage import Usage
 from tests.providers import reply_samples as samples
 from tests.providers.reply_samples import CHAT, DONE, MESSAGES, RESPONSES, SAMPLES, TEXT, read_stream
 

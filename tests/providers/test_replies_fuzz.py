@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from providers.failures import classify
-from providers.images import anthropic_image_tokens, openai_image_tokens
+from providers.parsing.images import anthropic_image_tokens, openai_image_tokens
+from providers.replies.failures import classify
 from tests.providers.reply_samples import SAMPLES, data, read_stream
 
 fuzz = settings(

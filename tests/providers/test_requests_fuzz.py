@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from providers.dialects import DIALECTS
-from providers.rawjson import InvalidJson
-from providers.reader import Reader, Unreadable
-from providers.segments import OverLimit, Segmenter
-from providers.tokens import TokenCounter
+from providers.parsing.reader import Reader, Unreadable
+from providers.parsing.segmenter import OverLimit, Segmenter
+from providers.parsing.tokens import TokenCounter
+from providers.util.rawjson import InvalidJson
 from tests.support.odd_requests import damaged, fuzz, valid_request
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
@@ -50,6 +50,6 @@ def test_a_remembered_history_changes_nothing(dialect, draws):
     warm = new_reader()
     earlier, later = (json.dumps(valid_request(dialect.name, rounds)).encode() for rounds in (3, 4))
     warm.read(dialect, earlier, "tenant")
-    assert warm.sight(dialect, later, "tenant").settled
+    assert warm.find_known_prefix(dialect, later, "tenant").settled
     for body in (draws.draw(damaged(json.loads(later))), later):
         assert lanes(read(warm, dialect, body)) == lanes(read(new_reader(), dialect, body))

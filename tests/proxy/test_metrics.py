@@ -3,7 +3,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from providers.usage import Usage
+from providers.replies.usage import Usage
 from proxy.metrics import Metrics
 from proxy.report import Report
 

@@ -12,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from providers.dialects import BY_NAME
-from providers.failures import classify
-from providers.reply import Reply
-from providers.usage import Usage
-from proxy.planning.contract import CallFailed, Outcome, Rejected, Target
+from providers.replies.failures import classify
+from providers.replies.reply import Reply
+from providers.replies.usage import Usage
+from proxy.errors import CallFailed, Rejected
+from proxy.planning.interface import Outcome, Target
 from proxy.services import Services
 from proxy.settings import Settings
 from tests.support.odd_requests import RECORDS, damaged, fuzz, valid_request
@@ -68,23 +69,41 @@ def planner(request, tmp_path_factory):
     assert b"prefixd_internal_errors_total 0.0" in services.metrics.render()
 
 
+class Sender:
+    def __init__(self, request, overflow):
+        self.request, self.overflow = request, overflow
+
+    async def send(self, outgoing):
+        assert "prefixd" not in json.loads(outgoing.body.decode(errors="replace"), parse_int=str)
+        headers = outgoing.headers | outgoing.response_headers
+        assert all(value.isascii() and value.isprintable() for value in headers.values())
+        overflow, self.overflow = self.overflow, False
+        return OVERFLOW if overflow else "accepted"
+
+    async def deliver(self):
+        pass
+
+    async def refuse(self, outgoing, refusal):
+        raise refusal
+
+    async def close(self):
+        reply = Reply(usage=Usage(plain=self.request.parsed.tokens, output=5), complete=True)
+        return Outcome(200, reply, "done", 0.1)
+
+
 async def serve(planning, dialect, tenant, body, overflow=False):
     """The report, or None for a refusal."""
     try:
         request = await planning.read(BY_NAME[dialect], body, tenant, {})
-        kind = "vllm" if request.model == "qwen3" else "anthropic" if dialect == "messages" else "openai"
-        plan = await planning.plan(request, Target("main", kind, request.model, NoUpstream()))
-        plan = (overflow and await planning.replan(plan, OVERFLOW)) or plan
+        model = request.parsed.model
+        kind = "vllm" if model == "qwen3" else "anthropic" if dialect == "messages" else "openai"
+        return await planning.send(
+            request, Target("main", kind, model, NoUpstream()), Sender(request, overflow)
+        )
     except Rejected as refusal:
         assert refusal.status == 400
         assert json.loads(BY_NAME[dialect].replies.error(400, str(refusal), refusal.code))
         return None
-    assert "prefixd" not in json.loads(plan.outgoing.body.decode(errors="replace"), parse_int=str)
-    headers = plan.outgoing.headers | plan.outgoing.response_headers
-    assert all(value.isascii() and value.isprintable() for value in headers.values())
-    await planning.responding(plan)
-    reply = Reply(usage=Usage(plain=request.tokens, output=5), complete=True)
-    return await planning.finish(plan, Outcome(200, reply, "done", 0.1))
 
 
 @fuzz

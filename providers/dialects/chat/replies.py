@@ -3,9 +3,9 @@
 import re
 
 from providers.dialects.openai_errors import OVERFLOW_CODE, envelope
-from providers.loose_json import Object, as_count, as_object, as_objects
-from providers.replies import JSON_STRING, Reading, ReplyFormat, inclusive_usage
-from providers.usage import Usage
+from providers.replies.reading import JSON_STRING, Reading, ReplyFormat, inclusive_usage
+from providers.replies.usage import Usage
+from providers.util.loose_json import Object, as_count, as_object, as_objects
 
 # A delta that holds one piece of text, reasoning or arguments, and nothing else that we read.
 _find_plain_delta = re.compile(

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from providers import rawjson
 from providers.content import Part
 from providers.dialect import Dialect, Fields, Located, opaque, raws, string
 from providers.dialects.chat.replies import REPLIES
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path, locate_content
 from providers.prompt import Prompt
-from providers.rawjson import Path, dumps
+from providers.util import rawjson
+from providers.util.rawjson import Path, dumps
 
 
 class Chat(Dialect):
@@ -73,7 +73,11 @@ class Chat(Dialect):
 
     def with_stream_usage(self, prompt: Prompt) -> Prompt | None:
         options = prompt.value("stream_options") or {}
-        if not isinstance(options, dict) or options.get("include_usage"):
+        if (
+            prompt.fields.get("stream") != b"true"
+            or not isinstance(options, dict)
+            or options.get("include_usage")
+        ):
             return None
         return prompt.with_field("stream_options", dumps(options | {"include_usage": True}))
 

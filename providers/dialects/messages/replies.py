@@ -5,9 +5,9 @@ import re
 
 from msgspec.structs import replace
 
-from providers.loose_json import Object, as_count, as_object, as_objects, as_text
-from providers.replies import JSON_STRING, Reading, ReplyFormat
-from providers.usage import Usage
+from providers.replies.reading import JSON_STRING, Reading, ReplyFormat
+from providers.replies.usage import Usage
+from providers.util.loose_json import Object, as_count, as_object, as_objects, as_text
 
 _match_plain_delta = re.compile(
     rb'(?:event: ?content_block_delta\r?\n)?data: ?\{"type": ?"content_block_delta", ?"index": ?\d+, ?'

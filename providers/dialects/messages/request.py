@@ -1,17 +1,17 @@
 """Anthropic Messages requests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from providers import rawjson
 from providers.content import Part, Role
 from providers.dialect import Dialect, Fields, Located, image, opaque, raws, string
 from providers.dialects.messages.replies import REPLIES
-from providers.images import anthropic_image_tokens
-from providers.loose_json import as_count, as_object
+from providers.parsing.images import anthropic_image_tokens
 from providers.prompt import Prompt, Segment
-from providers.rawjson import Path, dumps
+from providers.util import rawjson
+from providers.util.loose_json import as_count, as_object
+from providers.util.rawjson import Path, dumps
 
 # Claude Code's first system block. The provider discards it, with any text merged into it.
 _ATTRIBUTION = "x-anthropic-billing-header"
@@ -102,6 +102,12 @@ class Messages(Dialect):
     def ask(self, model: str, instructions: str, text: str, max_tokens: int) -> bytes:
         messages = [{"role": "user", "content": text}]
         return dumps({"model": model, "system": instructions, "messages": messages, "max_tokens": max_tokens})
+
+    def feature_headers(self, prompt: Prompt, headers: Mapping[str, str]) -> dict[str, str]:
+        if not prompt.betas:
+            return {}
+        betas = (beta.strip() for beta in (*headers.get("anthropic-beta", "").split(","), *prompt.betas))
+        return {"anthropic-beta": ",".join(dict.fromkeys(filter(None, betas)))}
 
     def clipped_arguments(self, path: Path, text: str) -> bytes:
         return dumps({"clipped": text})

@@ -4,8 +4,8 @@ import json
 import re
 
 from providers.dialects.openai_errors import OVERFLOW_CODE, envelope
-from providers.loose_json import Object, as_object, as_objects, as_text
-from providers.replies import JSON_STRING, Reading, ReplyFormat, inclusive_usage
+from providers.replies.reading import JSON_STRING, Reading, ReplyFormat, inclusive_usage
+from providers.util.loose_json import Object, as_object, as_objects, as_text
 
 # The opening events repeat the request's tools and instructions, so they are worth skipping too.
 _match_skippable = re.compile(

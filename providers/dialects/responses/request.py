@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from providers import rawjson
 from providers.content import Part, Role
 from providers.dialect import Dialect, Fields, Located, opaque, raws, string, unmarked
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path, locate_content
 from providers.dialects.responses.replies import REPLIES
-from providers.prompt import Prompt, Run, Segment
-from providers.rawjson import Path, dumps
+from providers.prompt import Prompt, Segment, Segments
+from providers.util import rawjson
+from providers.util.rawjson import Path, dumps
 
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
@@ -136,7 +136,7 @@ class Responses(Dialect):
 
     def native_compaction(self, prompt: Prompt) -> tuple[str, Prompt] | None:
         fields = {key: raw for key, raw in prompt.fields.items() if key in _COMPACT_KEYS}
-        return f"{self.path}/compact", Prompt(self, fields, Run([]), prompt.system, prompt.messages)
+        return f"{self.path}/compact", Prompt(self, fields, Segments([]), prompt.system, prompt.messages)
 
     def compacted_items(self, answer: bytes) -> list[bytes]:
         items = rawjson.elements(rawjson.members(answer).get("output", b"[]"))

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.e2e.compaction.agent import BUDGET, DIGEST, SYSTEM, TASK, Agent
-from tests.support import Raw, Reply, assert_extends, filler
+from tests.support import Conversation, Raw, Reply, assert_extends, filler
+from tests.support.plans import report
 from tests.support.redis_server import RedisServer
 
 BLOCKED = "BLOCKED_MISSING_PREREQUISITE:"
@@ -149,6 +150,21 @@ def test_a_request_that_would_lose_history_out_of_sight_is_refused(dialect, fiel
     agent = Agent(dialect, start_proxy(checkpoint_required=True), provider, headers=BETAS)
     assert agent.say(TASK, expect=400, **fields).json()["error"]["message"].startswith(BLOCKED)
     assert provider.received == []
+
+
+@pytest.mark.parametrize("cause", ["no room", "history out of sight"])
+def test_a_refusal_has_a_plan_id_and_is_reported_as_blocked(cause, webhook, start_proxy, provider):
+    webhook.status = 403
+    talk = Conversation("responses", start_proxy(checkpoint_required=True, window=2000, **webhook))
+    if cause == "no room":
+        refusal = talk.say(filler("long", 5000), expect=400)
+    else:
+        refusal = talk.say("Hi", previous_response_id="resp_1", expect=400)
+    told = report(talk.proxy, refusal)
+    assert (told["status"], told["ending"], told["compaction"]) == (400, "refused", "blocked")
+    assert talk.proxy.metric("prefixd_compactions_total", result="blocked") == 1
+    assert talk.proxy.metric("prefixd_rejected_requests_total", code="checkpoint_required") == 1
+    assert not provider.received
 
 
 def test_the_route_that_compacts_is_refused(start_proxy, provider):

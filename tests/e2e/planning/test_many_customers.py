@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from planners.recognition import SIBLINGS
+from planners.conversation.matching import SIBLINGS
 from tests.support import Conversation, Raw, Reply, filler
 
 RULES = filler("rules", 1500)

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from planners.caching.finishers import FINISHERS
 from planners.editors import EDITORS, Editor
-from planners.finishers import FINISHERS
+from proxy.logs import JsonFormatter
 from tests.support import Conversation, Raw, assert_extends, filler
 from tests.support.plans import edits, report, reset
 from tests.support.received import ROUTES
@@ -131,7 +132,7 @@ def test_an_edit_that_breaks_a_tool_pair_is_never_sent(
 ):
     expect_errors("validation")
     monkeypatch.setattr(
-        "planners.render.render_history", lambda situation, *_: situation.prompt.messages[:-1]
+        "planners.edits.render.render_history", lambda context, *_: context.prompt.messages[:-1]
     )
     talk = Conversation(dialect, start_proxy(), tools=["read"])
     provider.call("read")
@@ -143,16 +144,24 @@ def test_an_edit_that_breaks_a_tool_pair_is_never_sent(
 
 @pytest.mark.parametrize(
     ("stage", "error"),
-    [("proxy.planning.lookup.recognise", "lookup"), ("proxy.planning.finishing.compare", "pipeline")],
+    [
+        ("providers.parsing.reader.Reader.read", "read"),
+        ("proxy.planning.parsing.SystemText", "read"),
+        ("proxy.planning.parsing._with_fields", "read"),
+        ("proxy.planning.state.loader.find_match", "lookup"),
+        ("proxy.planning.pipeline.make_plan", "pipeline"),
+    ],
 )
 def test_if_all_planning_fails_the_clients_own_bytes_go_out(
-    start_proxy, provider, monkeypatch, expect_errors, stage, error
+    start_proxy, provider, monkeypatch, expect_errors, caplog, stage, error
 ):
     expect_errors(f"planner error: {error}", "ZeroDivisionError")
     monkeypatch.setattr(stage, broken)
     proxy, body = start_proxy(), b'{"model": "gpt-5.5", "messages": [{"role": "user", "content": "Hi"}]}'
     assert report(proxy, post(proxy, "chat", body))["planner_errors"]
     assert provider.last.raw == body
+    logged = json.loads(JsonFormatter().format(next(line for line in caplog.records if line.exc_info)))
+    assert logged["trace"][-1].endswith(" broken")
 
 
 @pytest.mark.parametrize("header", [{"x-prefixd-scope": "galaxy"}, {"x-prefixd-session": "s" * 300}])
@@ -162,17 +171,49 @@ def test_a_bad_header_is_named(start_proxy, provider, dialect, header):
     assert not provider.received
 
 
-def test_a_refusal_of_our_text_in_unknown_words_ends_with_the_clients_own_bytes(
+def refuses_moved_text(request):
+    return None if "It is 10:0" in request.blocks[0].text else Raw(400, {"error": {"message": "Nope"}})
+
+
+def tick(talk, minute, **options):
+    talk.system = f"It is 10:0{minute}.\n{SYSTEM}"
+    return talk.say("Go on", **options)
+
+
+def test_after_an_unexplained_refusal_of_our_text_the_clients_own_bytes_go_out(
     start_proxy, provider, dialect
 ):
-    provider.handler = lambda request: (
-        Raw(400, {"error": {"message": "Nope"}}) if "<r-" in request.text else None
-    )
+    provider.handler = refuses_moved_text
     talk = Conversation(dialect, start_proxy())
-    for minute in range(3):
-        talk.system = f"It is 10:0{minute}.\n{SYSTEM}"
-        response = talk.say("Go on")
-    talk.history.pop()
-    assert provider.last.raw == json.dumps(talk.body()).encode()
+    response = [tick(talk, minute) for minute in range(2)][-1]
+    asked = talk.fork()
+    asked.history.pop()
+    assert provider.last.raw == json.dumps(asked.body()).encode()
     assert not edits(response)
     assert report(talk.proxy, response)["changes"][0]["kind"] == "edits_withdrawn"
+
+    for speaker in (talk, Conversation(dialect, start_proxy())):
+        for minute in range(2, 5):
+            tick(speaker, minute)
+    assert [request.status for request in provider.received] == [200, 400, *[200] * 7]
+
+
+def test_a_refusal_of_the_clients_own_request_is_not_blamed_on_our_text(start_proxy, provider, dialect):
+    talk = Conversation(dialect, start_proxy())
+    tick(talk, 0)
+    for _ in range(2):
+        provider.fail(400, "Nope")
+    tick(talk, 1, expect=400)
+    assert "placeholders" in edits(tick(talk, 2))
+
+
+def test_added_fields_are_suspected_once_our_text_is_ruled_out(start_proxy, provider):
+    provider.handler = lambda request: (
+        Raw(400, {"error": {"message": "Nope"}})
+        if "prompt_cache_key" in request.body and len(provider.received) > 1
+        else None
+    )
+    talk = Conversation("chat", start_proxy())
+    for minute in range(5):
+        tick(talk, minute)
+    assert [request.status for request in provider.received] == [200, 400, 200, 400, 200, 200, 200]

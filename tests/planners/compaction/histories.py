@@ -3,10 +3,10 @@
 import json
 import re
 
-from planners.compaction.digest import Budget, write_digest
-from planners.compaction.frames import marker
+from planners.compaction.digest.assembly import Budget, write_digest
+from planners.compaction.digest.frames import marker
 from planners.compaction.ladder import Goal
-from planners.compaction.voices import tool_outputs
+from planners.compaction.tool_output import tool_outputs
 from providers.content import Message, Part
 
 CHECKPOINT = "c0ffee" * 4

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from planners.compaction.cut import Cut
-from planners.compaction.digest import with_summary
-from planners.compaction.frames import marker
+from planners.compaction.digest.assembly import with_summary
+from planners.compaction.digest.frames import marker
 from providers.content import Part
 from tests.planners.compaction.histories import (
     CHECKPOINT,

@@ -1,14 +1,17 @@
-from types import SimpleNamespace
+import dataclasses
 
 import pytest
+from msgspec.structs import replace
 
-from planners import guards
+from planners.compaction import triggers
 from planners.compaction.cut import Cut
 from planners.compaction.economy import Outlook, worth_compacting
-from planners.edits import Compaction, Edits
-from planners.turn import Pauses
-from providers.profile import Lifetime, Profile, Rates
-from providers.prompt import Run, Segment
+from planners.conversation.turn import Pauses
+from planners.draft import Draft
+from planners.edits.model import Compaction, Edits
+from providers.profiles.profile import Lifetime, Profile, Rates
+from providers.prompt import Segment, Segments
+from tests.planners.contexts import context_for, following, plan_for
 
 USUAL = Rates(input=3, cache_read=0.3, cache_write=3.75, cache_write_long=6, output=15)
 DOUBLED = Rates(input=6, cache_read=0.6, cache_write=7.5, cache_write_long=12, output=22, above=200_000)
@@ -95,18 +98,19 @@ def segment(role, tokens):
 
 def thrift(calls, *, cut_at=0, cold=False, mark="5m", pauses=False, mode="economy", purpose="general"):
     """The verdict on an agent that adds 1,000 tokens a call, and was cut to 10,000 after `cut_at` calls."""
-    messages = Run([segment("user", 1000), *[segment("assistant", 100), segment("tool", 900)] * calls])
-    situation = SimpleNamespace(
-        prompt=SimpleNamespace(messages=messages, fixed_tokens=1000, marks=[mark], value={}.get),
-        hints=SimpleNamespace(mode=mode, purpose=purpose),
-        policy=SimpleNamespace(resume_tokens=30_000, long_ttl=True),
-        lineage=SimpleNamespace(previous=SimpleNamespace(pauses=Pauses(long=pauses))),
-        profile=PRICED,
-        opens=not calls,
+    messages = Segments([segment("user", 1000), *[segment("assistant", 100), segment("tool", 900)] * calls])
+    context = context_for(
+        "Hi", settings={"mode": mode}, headers={"x-prefixd-purpose": purpose}, profile=PRICED
     )
+    system = Segments([replace(segment("system", 1000), marks=(mark,))])
+    prompt = dataclasses.replace(context.prompt, system=system, messages=messages)
+    context = replace(context, prompt=prompt)
+    match = following(plan_for(context), pauses=Pauses(long=pauses), warm_until=0 if cold else None)
     cut = Compaction("id", Cut(1, 2 * cut_at - 1, "digest", (), "c"), 2 * cut_at + 1, tokens_after=10_000)
-    tokens = (10_000 if cut_at else 2000) + 1000 * (calls - cut_at)
-    return guards.thrift(situation, Edits(compaction=cut if cut_at else None), tokens, 1.0, cold)
+    kept = Segments([segment("user", (9000 if cut_at else 1000) + 1000 * (calls - cut_at))])
+    draft = Draft(dataclasses.replace(prompt, messages=kept), Edits(compaction=cut if cut_at else None))
+    context = replace(context, match=match)
+    return triggers.find_reason(context, draft, triggers.find_limits(context))
 
 
 def test_a_cold_conversation_is_cut_past_the_resume_threshold():

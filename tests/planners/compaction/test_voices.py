@@ -1,6 +1,6 @@
 import pytest
 
-from planners.compaction.voices import tool_outputs
+from planners.compaction.tool_output import tool_outputs
 from tests.planners.compaction.histories import exchange, reply, user
 
 ACTION = reply("Let me look.\n```bash\nls\n```")

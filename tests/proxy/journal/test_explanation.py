@@ -1,8 +1,9 @@
 import pytest
 
-from providers.usage import Usage
+from planners.draft import Change
+from providers.replies.usage import Usage
 from proxy.journal.explanation import explain
-from proxy.report import Change, Report
+from proxy.report import Report
 
 REASONS = (
     *("cache_disabled", "cold_start", "provider_changed", "model_changed", "projection_changed"),

@@ -6,11 +6,12 @@ import httpx2
 import pytest
 from fastapi import FastAPI
 
-from providers.usage import Usage
+from planners.draft import Change
+from providers.replies.usage import Usage
 from proxy.access import Access
 from proxy.journal import Journal
 from proxy.journal.routes import router
-from proxy.report import Change, Report
+from proxy.report import Report
 from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.store.write_behind import WriteBehind

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from planners.memory.model import Fact
+from planners.memory.recall import Question
 from providers.content import Message, Part
 from proxy.memory import Memory
-from proxy.planning.recall import Question
 from proxy.settings import Settings
 from proxy.store import open_store
 
@@ -60,11 +60,11 @@ def remember(memory, clock):
     async def remember(title, body, *, tenant="acme", project="shop", sections=(), conversations=()):
         clock.advance(1)
         fact = Fact(title=title, body=body)
-        entry = await memory.library.create(
+        entry = await memory.repository.create(
             tenant, fact, project=project, source="test", conversations=conversations
         )
         for section in sections:
-            entry = await memory.library.merge(tenant, entry.id, section)
+            entry = await memory.repository.merge(tenant, entry.id, section)
         return entry
 
     return remember
@@ -73,7 +73,7 @@ def remember(memory, clock):
 @pytest.fixture
 def stored(memory):
     async def stored(tenant="acme"):
-        return [found.entry async for found in memory.library.walk(tenant)]
+        return [found.entry async for found in memory.repository.walk(tenant)]
 
     return stored
 

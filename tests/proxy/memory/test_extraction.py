@@ -2,8 +2,8 @@ import asyncio
 
 from planners.memory.prompts import CHUNK_CHARS
 from proxy.checkpoints import CheckpointInfo
+from proxy.errors import CallFailed
 from proxy.memory.extraction import RETRY_SECONDS
-from proxy.planning.contract import CallFailed
 
 PORT = {"title": "Staging port", "body": "Staging listens on 6543."}
 

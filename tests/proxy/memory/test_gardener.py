@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from proxy.planning.contract import CallFailed
+from proxy.errors import CallFailed
 
 TOOLS = ["kafka", "redis", "nginx", "grafana", "postgres", "vault"]
 PIECES = {"memories": [{"title": "Stack", "body": " ".join(TOOLS[n::2])} for n in range(2)]}
@@ -62,7 +62,7 @@ async def test_what_the_model_declines_is_left_until_it_changes(memory, model, b
         report = await memory.gardener.run()
         assert report["blobs"]["failed"] == report["dedup"]["failed"] == 0
     assert (len(model.calls), await stored()) == (2, before)
-    await memory.library.merge("acme", source.id, "vault")
+    await memory.repository.merge("acme", source.id, "vault")
     assert (await memory.gardener.run())["blobs"]["split"] == 1
 
 
@@ -103,8 +103,8 @@ async def test_edits_during_a_run_win(memory, model, twins, stored):
     first, second = await twins(), await twins(project="blog")
 
     async def edited_meanwhile():
-        await memory.library.merge("acme", first[0].id, "Never in December.")
-        await memory.library.delete("acme", second[0].id)
+        await memory.repository.merge("acme", first[0].id, "Never in December.")
+        await memory.repository.delete("acme", second[0].id)
         return SAME
 
     model.answers = [edited_meanwhile]

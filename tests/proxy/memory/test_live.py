@@ -3,7 +3,7 @@ import os
 import pytest
 
 from proxy.memory.gardener import Gardener
-from proxy.memory.library import Library
+from proxy.memory.repository import Repository
 from proxy.services import standalone_model
 from proxy.settings import Settings
 from proxy.store import open_store
@@ -36,7 +36,7 @@ async def test_whatever_a_tiny_model_answers_no_memory_is_lost(store_url, rememb
                 answers.append(await background.ask(*arguments, **keywords))
                 return answers[-1]
 
-        report = await Gardener(settings, store, Library(store), Witness(), clock).run()
+        report = await Gardener(settings, store, Repository(store), Witness(), clock).run()
     await store.close()
 
     print(report, *answers, sep="\n")

@@ -42,7 +42,7 @@ async def test_a_memory_is_sent_once_for_each_revision(memory, remember, questio
     recall = memory.recall()
     live = dict(await recall(question(ASKED)))
     assert await recall(question(ASKED, live=live)) == []
-    await memory.library.merge("acme", entry.id, "It moved to 7654.")
+    await memory.repository.merge("acme", entry.id, "It moved to 7654.")
     [(key, text)] = await recall(question("Thanks!", live=live))
     assert key in live
     assert "7654" in text
@@ -52,7 +52,7 @@ async def test_a_superseded_memory_gives_way_to_its_latest_successor(memory, rem
     entry = await remember("Staging database", "It listens on port 6543.")
     live = dict(await memory.recall()(question(ASKED)))
     for port in ("7654", "8765"):
-        [entry] = await memory.library.supersede("acme", [entry], [Fact(title="Port", body=port)], "test")
+        [entry] = await memory.repository.supersede("acme", [entry], [Fact(title="Port", body=port)], "test")
     assert await memory.recall()(question("Thanks!", live=live)) == [
         (*live, None),
         (f"memory:{entry.id}", "Port (project memory)\n8765"),
@@ -64,7 +64,7 @@ async def test_a_memory_is_withdrawn_when_deleted_or_out_of_scope(memory, rememb
     live = dict(await memory.recall()(question(ASKED))) | {"passage:1.0.0": "not a memory"}
     withdrawn = [(f"memory:{entry.id}", None)]
     assert await memory.recall()(question(ASKED, live=live, project="blog")) == withdrawn
-    await memory.library.delete("acme", entry.id)
+    await memory.repository.delete("acme", entry.id)
     assert await memory.recall()(question(ASKED, live=live)) == withdrawn
 
 

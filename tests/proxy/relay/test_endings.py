@@ -10,8 +10,8 @@ from contextlib import suppress
 import httpx2
 import pytest
 
-from proxy.planning.request import Received
-from proxy.relay.exchange import Job
+from proxy.planning.parsing import ParsedRequest
+from proxy.relay.sender import Job
 from proxy.upstream.dispatch import UpstreamCall
 from tests.proxy.scripted import (
     CHAT,
@@ -162,5 +162,6 @@ def test_a_body_is_freed_without_waiting_for_the_garbage_collector(bench, reques
         with suppress(httpx2.RemoteProtocolError):
             ask(proxy, question(stream=True))
     eventually(
-        lambda: not any(type(thing) in (Job, Received, UpstreamCall) for thing in gc.get_objects()), seconds=2
+        lambda: not any(type(thing) in (Job, ParsedRequest, UpstreamCall) for thing in gc.get_objects()),
+        seconds=2,
     )

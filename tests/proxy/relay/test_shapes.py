@@ -11,9 +11,9 @@ import pytest
 import zstandard
 
 from providers.dialects import BY_NAME
-from providers.reader import MOST_BODY_VALUES, Reader
-from providers.segments import Segmenter, TooComplex
-from providers.tokens import TokenCounter
+from providers.parsing.reader import MOST_BODY_VALUES, Reader
+from providers.parsing.segmenter import Segmenter, TooComplex
+from providers.parsing.tokens import TokenCounter
 from proxy.offload import offload
 from tests.proxy.scripted import (
     CHAT,

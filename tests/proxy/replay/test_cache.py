@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from providers.catalog import Catalog
-from providers.segments import FRAMING_TOKENS
+from providers.parsing.segmenter import FRAMING_TOKENS
+from providers.profiles.catalog import Catalog
 from proxy.replay.blocks import Blocks
 from proxy.replay.provider import Destination, Provider
 from tests.proxy.replay.samples import CLAUDE, GPT, GPT_WITH_BREAKPOINTS, calls_in

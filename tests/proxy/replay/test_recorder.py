@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from planners.hints import read_hints
+from planners.conversation.hints import read_hints
 from proxy.relay.redaction import hint_headers, without_secret_fields
 from tests.support import Conversation
 from tests.support.conversation import filler

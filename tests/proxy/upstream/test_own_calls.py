@@ -5,13 +5,12 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from proxy.errors import Busy, CallFailed
 from proxy.journal.reader import Reader
-from proxy.planning.contract import CallFailed
 from proxy.services import standalone_model
 from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.upstream.limits import Allowance, ConcurrencyLimit, RateLimit
-from proxy.upstream.refusal import Busy
 from tests.proxy.scripted import answer, failure
 
 

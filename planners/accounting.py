@@ -1,0 +1,102 @@
+"""What an answered call cost, what it would have cost direct, and what it showed about the conversation."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from planners.caching import baseline
+from planners.caching.traffic import fixed_is_warm
+from planners.caching.ttl import lifetime_seconds
+from planners.calibration import is_plausible, learned_scale
+from planners.conversation.matching import fingerprint, is_unique
+from planners.conversation.turn import Turn
+from planners.plan import Plan
+from providers.profiles.prices import cost, rates_for
+from providers.replies.reply import Reply
+from providers.replies.usage import Usage
+
+_MISSED = 0.5  # of an expected hit; providers round down, and count differently from us
+_LEAST_HIT = 1024
+_MOST_REPLY_IDS = 4
+_BILL_NEUTRAL = {"stream_usage", "cache_key", "native_compaction_suppressed"}
+
+
+class Bill(Struct, frozen=True):
+    """The usage of one call, and its price in dollars. Prices are None for a model that has none."""
+
+    usage: Usage = Usage(source="estimated")
+    cost: float | None = None
+    direct_cost: float | None = None  # an estimate for the same request without prefixd
+    miss_cost: float | None = None  # an estimate of what its reset added to `cost`
+    provider_missed: bool = False  # nothing changed, yet the provider read little from its cache
+
+
+def price_call(plan: Plan, usage: Usage) -> Bill:
+    profile = plan.context.profile
+    expected = plan.sent.tokens * _scale(plan, usage) if plan.sent.reset == "none" else 0
+    large = expected >= max(profile.min_tokens, profile.block_tokens, _LEAST_HIT) * 2
+    missed = large and usage.cache_read < expected * _MISSED
+    provider_missed = missed and profile.reports_cache and usage.source == "provider" and _was_cacheable(plan)
+    if (dollars := cost(profile, usage)) is None:
+        return Bill(usage, provider_missed=provider_missed)
+    same_bill = _BILL_NEUTRAL.issuperset(plan.draft.names) and plan.sent.reset == plan.received.reset
+    direct = dollars if same_bill else _direct_cost(plan, usage, usage.cache_read / expected if missed else 1)
+    was_reset = provider_missed or plan.sent.reset not in ("none", "cache_disabled")
+    return Bill(usage, dollars, direct, _miss_cost(plan, usage) if was_reset else None, provider_missed)
+
+
+def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -> Turn:
+    """The plan's turn, with what the reply adds to it."""
+    turn, estimate = plan.turn, plan.draft.prompt.tokens
+    reported = reply.context_tokens or (reply.usage.input if reply.usage else 0)
+    if is_plausible(reported, estimate) and reported:
+        turn = replace(turn, tokens=reported, counted=True, scale=learned_scale(reported, estimate))
+    return replace(
+        turn,
+        unanswered_reset="",
+        asked=times_answered + 1,
+        reply_ids=tuple(fingerprint(token) for token in reply.ids[:_MOST_REPLY_IDS] if is_unique(token)),
+        reply_text=fingerprint(reply.text) if reply.complete else b"",
+        spent=turn.spent + usage.input + usage.output,
+    )
+
+
+def _scale(plan: Plan, usage: Usage) -> float:
+    return usage.input / (plan.draft.prompt.tokens or 1)
+
+
+def _direct_cost(plan: Plan, usage: Usage, hit_ratio: float) -> float | None:
+    context = plan.context
+    direct = baseline.direct_usage(
+        context,
+        plan.received,
+        plan.draft.edits,
+        plan.draft.prompt,
+        usage,
+        hit_ratio=hit_ratio,
+        lifetime=lifetime_seconds(context.profile, context.prompt),
+        fixed_is_warm=fixed_is_warm(context, context.prompt, "received"),
+    )
+    return cost(context.profile, direct)
+
+
+def _miss_cost(plan: Plan, usage: Usage) -> float | None:
+    previous, sent = plan.context.match.previous, plan.draft.prompt
+    if previous is None:
+        return None
+    held = previous.tokens
+    if plan.sent.reset == "message_prefix_changed":  # `previous` may be as old as the message that changed
+        settled = sent.messages.tokens_before(sent.messages.newest_exchange)
+        held = max(held, round((sent.fixed_tokens + settled) * _scale(plan, usage)))
+    rates = rates_for(plan.context.profile, usage.input)
+    lost = max(0, min(held, usage.input) - usage.cache_read)
+    return lost * ((rates.cache_write if usage.cache_write else rates.input) - rates.cache_read) / 1e6
+
+
+def _was_cacheable(plan: Plan) -> bool:
+    """Without a marker, a provider that needs one was never asked to cache."""
+    previous, sent = plan.context.match.previous, plan.draft.prompt
+    if previous and previous.unwritten:
+        return False
+    return plan.context.profile.cache != "markers" or bool(
+        sent.messages.marked or sent.dialect.request_marks(sent)
+    )

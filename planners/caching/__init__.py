@@ -1,0 +1,1 @@
+"""Using the provider's cache: markers, keys and lifetimes, and the cause and cost of a miss."""

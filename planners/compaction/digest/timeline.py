@@ -1,0 +1,103 @@
+"""The course of the conversation: what the user said, word for word, and the agent's steps in between."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from msgspec import Struct
+
+from planners.compaction.clipping import clip, level
+from planners.compaction.digest.frames import data_section, marker
+from planners.compaction.digest.sources import Source, one_line
+from providers.content import Message
+
+_REPEAT_CHARS = 200  # a longer text that recurs is boilerplate; a shorter one, like "yes", is an answer
+_LEAST_CHARS = 400  # no text is shortened further
+_MARKER_CHARS = 25
+_QUESTION_CHARS = 240
+_FINGERPRINT_CHARS = 100_000
+
+
+class _Entry(Struct, frozen=True, gc=False):
+    index: int
+    voice: str  # user, system or steps
+    text: str
+
+
+def render_timeline(
+    history: Sequence[Message],
+    middle: range,
+    outputs: frozenset[int],
+    sources: Sequence[Source],
+    *,
+    word_chars: int,
+    step_chars: int,
+    checkpoint: str,
+) -> str:
+    said = _fitted(_without_repeats(list(_said(history, middle, outputs))), word_chars, checkpoint)
+    answered = {entry.index - 1 for entry in said if entry.voice == "user"}
+    steps = _steps(
+        [source for source in sources if source.own and source.index in middle], answered, step_chars
+    )
+    sections = []
+    for voice, entries in groupby(sorted(said + steps, key=lambda e: e.index), key=lambda e: e.voice):
+        if voice == "steps":
+            sections.append(data_section(checkpoint, voice, "\n".join(entry.text for entry in entries)))
+        else:
+            sections += [f"{marker(checkpoint, voice)}\n{entry.text}" for entry in entries]
+    return "\n".join(sections)
+
+
+def _said(history: Sequence[Message], middle: range, outputs: frozenset[int]) -> Iterator[_Entry]:
+    for index in middle:
+        message = history[index]
+        if message.role == "assistant" or index in outputs:
+            continue
+        for part in message.parts:
+            if part.kind == "text" and part.text:
+                yield _Entry(index, "system" if message.role == "system" else "user", part.text)
+            elif part.kind in ("image", "other") and message.role != "system" and not part.ref:
+                yield _Entry(index, "steps", "- an attachment of the user's was removed")
+
+
+def _without_repeats(said: list[_Entry]) -> list[_Entry]:
+    """Of equal long texts the newest stays, since it may override what was said in between."""
+    newest = {(e.voice, e.text): e for e in said if _REPEAT_CHARS < len(e.text) <= _FINGERPRINT_CHARS}
+    return [e for e in said if len(e.text) > _FINGERPRINT_CHARS or newest.get((e.voice, e.text), e) is e]
+
+
+def _fitted(said: list[_Entry], chars: int, checkpoint: str) -> list[_Entry]:
+    """The largest pastes are shortened first. Only if that is not enough do the oldest messages go."""
+    lengths = [len(entry.text) for entry in said]
+    excess = sum(lengths) + _MARKER_CHARS * len(said) - chars
+    if excess <= 0:
+        return said
+    cap = max(int(level(lengths, excess)), _LEAST_CHARS)
+    kept: list[_Entry] = []
+    for entry in reversed(said):
+        text = clip(entry.text, cap, checkpoint)
+        chars -= len(text) + _MARKER_CHARS
+        if chars < 0:
+            note = f"- {len(said) - len(kept)} older messages are left to the checkpoint"
+            kept.append(_Entry(entry.index, "steps", note))
+            break
+        kept.append(_Entry(entry.index, entry.voice, text))
+    return kept[::-1]
+
+
+def _steps(own: list[Source], answered: set[int], chars: int) -> list[_Entry]:
+    """The newest calls, and the end of each reply that the user answered: "yes" means nothing alone."""
+    steps: dict[str, _Entry] = {}
+    for source in own:
+        if source.label:
+            text = f"- {source.label}"
+        elif source.index in answered:
+            ending = one_line(source.text[-_QUESTION_CHARS:], _QUESTION_CHARS)
+            text = f"- you said: {'…' if len(source.text) > _QUESTION_CHARS else ''}{ending}"
+        else:
+            continue
+        if text not in steps:
+            chars -= len(text) + 1
+            if chars < 0:
+                break
+            steps[text] = _Entry(source.index, "steps", text)
+    return list(steps.values())[::-1]

@@ -1,0 +1,131 @@
+"""Propose a cut of the history, and turn it into edits, now or for a later request."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from planners.compaction.cut import Cut, Veto
+from planners.compaction.ladder import Goal, plan_cut, with_summary
+from planners.compaction.triggers import Limits
+from planners.context import PlanContext
+from planners.conversation.inheritance import may_read_summary
+from planners.draft import Change, Draft
+from planners.editors import tools
+from planners.edits import reasoning
+from planners.edits.model import Compaction, Edits
+from planners.edits.records import restate_after_cut
+from planners.edits.render import render
+from providers.prompt import History
+from providers.util.hashing import digest
+
+_SAMPLED_MESSAGES = 200
+_PREPARED_VERSION = 1
+
+
+class PreparedCut(Struct, frozen=True):
+    """A compaction that was made in the background, with what it was made from."""
+
+    version: int
+    history: bytes  # the digest of the messages
+    replaces: str  # the compaction that was in force
+    variant: bytes
+    compaction: Compaction
+
+
+def checkpoint_id(context: PlanContext) -> str:
+    """The same history gives the same checkpoint, so that saving it twice does no harm."""
+    prompt = context.prompt
+    names = (context.tenant, context.conversation, prompt.dialect.name)
+    return digest(*names, prompt.fixed_digest, prompt.messages.digests).hex()[:24]
+
+
+def propose(context: PlanContext, draft: Draft, limits: Limits, reason: str) -> Compaction | Veto:
+    prompt, edits, scale = context.prompt, draft.edits, draft.scale
+    history = History(prompt.dialect, prompt.messages, scale)
+    records = sum(
+        len(record.body) for record in restate_after_cut(edits.records, len(history)) if not record.hidden
+    )
+    per_char = _tokens_per_char(history)
+    goal = Goal(
+        reason=reason,
+        fixed_tokens=round(prompt.fixed_tokens * scale + records * per_char),
+        fixed_bytes=prompt.size - prompt.messages.size + records,
+        limit_tokens=limits.token_limit,
+        limit_bytes=limits.bytes,
+        window_tokens=limits.window,
+        hard_bytes=limits.refused_bytes,
+        tokens_per_char=per_char,
+    )
+    current = edits.compaction.cut if edits.compaction and not edits.compaction.items else None
+    cut = plan_cut(history, current, goal, checkpoint_id(context))
+    if isinstance(cut, Veto):
+        return cut
+    lasting = tuple(index for index in range(cut.start, cut.end) if prompt.messages[index].lasting)
+    return Compaction(_name(cut), cut, len(history), lasting=lasting)
+
+
+def add_summary(compaction: Compaction, summary: str) -> Compaction:
+    if not summary.strip() or not compaction.cut.digest:
+        return compaction
+    cut = with_summary(compaction.cut, summary)
+    return replace(compaction, id=_name(cut), cut=cut, private=True)
+
+
+def native(context: PlanContext, items: list[bytes]) -> Compaction:
+    """The provider's own compaction of the whole history."""
+    count = len(context.prompt.messages)
+    cut = Cut(0, count, "", (), checkpoint_id(context))
+    return Compaction(digest(*items).hex(), cut, count, items=tuple(map(bytes.decode, items)), private=True)
+
+
+def may_compact_natively(context: PlanContext, edits: Edits) -> bool:
+    """The provider would fold records into its summary, where no later revision could end them."""
+    return context.profile.native_compaction and not (edits.records or edits.tool_changes)
+
+
+def apply_compaction(context: PlanContext, draft: Draft, compaction: Compaction) -> Draft:
+    before = draft.edits
+    cut = render(context, reasoning.after_edit(context, before, _with_compaction(before, compaction)), draft)
+    edits = replace(cut.edits, compaction=replace(compaction, tokens_after=cut.tokens))
+    changes = [Change("compaction", draft.guard.trip, draft.tokens, cut.tokens, compaction.cut.checkpoint)]
+    if edits.stale_before > before.stale_before:
+        changes.append(Change("reasoning_stripped", "what preceded it was compacted", cut.tokens, cut.tokens))
+    return replace(cut, edits=edits).with_changes(*changes)
+
+
+def prepare_for_later(context: PlanContext, draft: Draft, compaction: Compaction) -> PreparedCut:
+    history = context.prompt.messages.digest()
+    return PreparedCut(_PREPARED_VERSION, history, _in_force(draft), context.variant, compaction)
+
+
+def is_usable(prepared: PreparedCut, context: PlanContext, draft: Draft) -> bool:
+    compaction = prepared.compaction
+    current = (_PREPARED_VERSION, context.prompt.messages.digest(compaction.archived), _in_force(draft))
+    if (prepared.version, prepared.history, prepared.replaces) != current:
+        return False
+    may_see = not compaction.private or may_read_summary(context, prepared.variant, compaction.archived)
+    refused = compaction.items and "stale_reasoning" in context.retry.remedies
+    return may_see and not refused and reasoning.is_readable(context, compaction)
+
+
+def _in_force(draft: Draft) -> str:
+    return draft.edits.compaction.id if draft.edits.compaction else ""
+
+
+def _with_compaction(edits: Edits, compaction: Compaction) -> Edits:
+    cut = compaction.cut
+    if cut.end == cut.start:
+        return replace(edits, compaction=compaction)
+    # The prefix is written again anyway, so the tools may as well go out as the client has them now.
+    edits = tools.withdraw(edits) if edits.tool_changes else edits
+    return replace(edits, compaction=compaction, records=restate_after_cut(edits.records, cut.end))
+
+
+def _name(cut: Cut) -> str:
+    stubs = (f"{stub.index}.{stub.part}:{stub.text}" for stub in cut.stubs)
+    return digest(str(cut.start), str(cut.end), cut.digest, *stubs).hex()
+
+
+def _tokens_per_char(history: History) -> float:
+    sample = [m for m in history[-_SAMPLED_MESSAGES:] if not any(part.tokens for part in m.parts)]
+    chars = sum(len(part.text) for message in sample for part in message.parts)
+    return min(2.0, max(0.2, sum(message.tokens for message in sample) / chars)) if chars > 1000 else 0.3

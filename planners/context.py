@@ -1,0 +1,130 @@
+"""The planners' input: all that they may look at for one attempt at one upstream."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
+
+from msgspec import Struct
+
+from planners.caching.statistics import Tally, TrafficStats
+from planners.conversation.hints import Hints
+from planners.conversation.matching import Match
+from planners.edits.ledger_format import Head
+from planners.edits.model import Record
+from planners.edits.system_text import SystemText
+from planners.learned_limits import TEXT_EDITS, LearnedLimits
+from providers.parsing.segmenter import Segmenter
+from providers.profiles.profile import Profile
+from providers.prompt import Prompt
+
+_ONE_SHOT_PURPOSES = ("classification", "extraction", "interjection_classification", "compaction")
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    """The operator's settings that planners follow."""
+
+    max_bytes: int
+    max_percent: float | None
+    max_tokens: int | None
+    window: int | None
+    resume_tokens: int
+    long_ttl: bool
+    checkpoint_required: bool
+
+
+class Retry(Struct, frozen=True):
+    """What the upstream's refusals of this request have led to so far."""
+
+    remedies: tuple[str, ...] = ()
+    refused_size: int = 0  # of the last body that was refused
+    counted_scale: float | None = None  # the provider's tokens for each of ours, from an overflow error
+
+
+class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
+    """A request, what is stored about it, and where it is going."""
+
+    prompt: Prompt  # as received
+    system: SystemText
+    toolset: bytes
+    variant: bytes
+    stated: Sequence[Record]  # in the `prefixd` field
+    hints: Hints
+    tenant: str
+
+    conversation: str
+    match: Match
+    head: Head  # the ledger entry that the request builds on
+    traffic: TrafficStats | None  # of all conversations under these instructions
+    novel: Tally  # of conversations whose instructions had not been seen before
+    compaction_requested: bool
+    first_tools: tuple[str, ...] = ()  # these tools, as the tenant first sent them
+    earlier_tools: tuple[str, ...] = ()  # the parent's tools, when they were others
+    earlier_lines: bytes = b""  # the lines of the parent's instructions, when they were others
+    shards: int = 1
+
+    upstream: str
+    model: str
+    foreign: bool  # this upstream cannot read the history's reasoning
+    profile: Profile
+    learned: LearnedLimits
+    retry: Retry = Retry()
+
+    policy: Policy
+    segmenter: Segmenter
+    now: float
+
+    @property
+    def opens(self) -> bool:
+        """Whether the model has not spoken yet."""
+        return not self.prompt.messages.newest_exchange
+
+    @property
+    def may_start_text_edit(self) -> bool:
+        return self.hints.caching and TEXT_EDITS not in self.learned.refused
+
+    @cached_property
+    def insertion_point(self) -> int:
+        """Where a new record goes: after the newest input, but before a prefill or a closing instruction."""
+        messages = self.prompt.messages
+        index = len(messages)
+        while index and messages[index - 1].role in ("assistant", "system"):
+            index -= 1
+        while not self.profile.late_system and self._takes_results_only(index):
+            index -= 2
+        return index
+
+    @cached_property
+    def changed_slots(self) -> frozenset[bytes]:
+        """The slots of the instructions whose values differ from the previous request's."""
+        previous = self.match.previous
+        return frozenset(self.system.changed_since(previous.values) if previous else ())
+
+    @cached_property
+    def rewrote_history(self) -> bool:
+        """Whether the client has changed more than the tail of the previous request."""
+        previous, shared = self.match.previous, self.match.shared_messages
+        if previous is None or shared >= previous.received.count:
+            return False
+        return not shared or shared < next(islice(self.prompt.messages.exchanges(), 1, None), 0)
+
+    @cached_property
+    def has_reasoning(self) -> bool:
+        return any(segment.reasoning for segment in self.prompt.messages)
+
+    @cached_property
+    def one_shot(self) -> bool:
+        """Whether what follows the shared prefix is unlikely ever to be read again."""
+        if self.match.previous:
+            return False
+        if self.match.parent and (self.match.proven or self.hints.purpose == "compaction"):
+            return False  # it goes on from a cached history, which it must be laid out to find
+        if self.traffic and self.traffic.tally.is_evidence:
+            return self.traffic.tally.one_shot
+        return self.hints.purpose in _ONE_SHOT_PURPOSES or (self.traffic is None and self.novel.one_shot)
+
+    def _takes_results_only(self, end: int) -> bool:
+        """Whether user text may not follow the first `end` messages."""
+        messages = self.prompt.messages
+        if end < 2 or messages[end - 1].role != "tool":
+            return False
+        return self.prompt.dialect.awaits_results_only(messages[end - 2].raw)

@@ -1,0 +1,86 @@
+"""What a request's headers say about it. Ids are hints: the history is the identity."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from msgspec import Struct
+
+from providers.clients import CLIENT_HEADERS, read_client
+from providers.util.hashing import digest
+
+PURPOSES = (
+    "general",
+    "classification",
+    "extraction",
+    "branch_generation",
+    "compaction",
+    "interjection_classification",
+)
+SCOPES = ("root", "child", "detached")
+MODES = ("observe", "plan", "economy")
+MAX_VALUE = 256
+
+OWN_HEADERS = frozenset(
+    f"x-prefixd-{name}"
+    for name in ("session", "run", "scope", "purpose", "epoch", "project", "cache", "mode")
+)
+_HEADERS = OWN_HEADERS | CLIENT_HEADERS
+
+
+class BadHint(ValueError):
+    pass
+
+
+class Hints(Struct, frozen=True, kw_only=True):
+    identity: bytes  # of the session, purpose, scope and project, by which requests are tracked apart
+    named: bool  # the caller gave an id
+    declared: bool  # it is `x-prefixd-session`, which names one conversation, unlike an agent's own id
+    purpose: str
+    scope: str
+    epoch: str
+    project: str
+    mode: str
+    caching: bool
+    self_compacting: bool
+
+
+def read_hints(headers: Mapping[str, str], default_mode: str) -> Hints:
+    return _read(tuple([item for item in headers.items() if item[0] in _HEADERS]), default_mode)
+
+
+@lru_cache(256)
+def _read(items: tuple[tuple[str, str], ...], default_mode: str) -> Hints:
+    headers = dict(items)
+    client = read_client(headers)
+    session, run = _value(headers, "session"), _value(headers, "run")
+    scope = _choice(headers, "scope", SCOPES, "child" if client.is_sub_agent else "root")
+    purpose = _choice(headers, "purpose", PURPOSES, "compaction" if client.is_compaction else "general")
+    project = _value(headers, "project")
+    # The runs of one session continue its conversation; those of its children are each their own.
+    names = (session, "" if session and scope == "root" else run, *client.ids)
+    return Hints(
+        identity=digest(purpose, scope, project, *names),
+        named=any(names),
+        declared=bool(session),
+        purpose=purpose,
+        scope=scope,
+        epoch=_value(headers, "epoch") or client.epoch,
+        project=project,
+        mode=_choice(headers, "mode", MODES, default_mode),
+        caching=_choice(headers, "cache", ("on", "off"), "on") == "on",
+        self_compacting=client.compacts_itself,
+    )
+
+
+def _value(headers: Mapping[str, str], name: str) -> str:
+    value = headers.get(f"x-prefixd-{name}", "").strip()
+    if len(value) > MAX_VALUE:
+        raise BadHint(f"The header `x-prefixd-{name}` is longer than {MAX_VALUE} characters.")
+    return value
+
+
+def _choice(headers: Mapping[str, str], name: str, choices: tuple[str, ...], default: str) -> str:
+    value = _value(headers, name).lower() or default
+    if value not in choices:
+        raise BadHint(f"The header `x-prefixd-{name}` must be one of: {', '.join(choices)}.")
+    return value

@@ -1,0 +1,121 @@
+"""The history as it is sent: cut, stubbed, and with records and tool changes in their places."""
+
+from collections import defaultdict
+from functools import partial
+
+from planners.context import PlanContext
+from planners.edits.model import Compaction, Edits, Record, ToolChange
+from planners.edits.records import frame, notice
+from providers.content import Role
+from providers.prompt import Segment
+
+_BETWEEN = "[prefixd: the conversation continues]"
+
+
+def render_history(context: PlanContext, edits: Edits, stripped: int) -> list[Segment]:
+    """Reasoning is left out of the messages before `stripped`."""
+    return _Rendering(context, edits, stripped).segments()
+
+
+class _Rendering:
+    def __init__(self, context: PlanContext, edits: Edits, stripped: int) -> None:
+        self.context, self.edits, self.stripped = context, edits, stripped
+        self.dialect, self.messages = context.prompt.dialect, context.prompt.messages
+        self.build = partial(context.segmenter.build, self.dialect)
+        self.records: dict[int, list[Record]] = defaultdict(list)
+        for record in edits.records:
+            if not record.hidden:
+                self.records[record.at].append(record)
+        self.tool_changes: dict[int, list[ToolChange]] = defaultdict(list)
+        for change in edits.tool_changes:
+            self.tool_changes[self._place_for(change)].append(change)
+        self.stubs: dict[int, dict[int, str]] = defaultdict(dict)
+        for stub in edits.compaction.cut.stubs if edits.compaction else ():
+            self.stubs[stub.index][stub.part] = stub.text
+        self.needs_notice = not edits.placeholders  # with those, it is in the instructions
+        self.result: list[Segment] = []
+
+    def segments(self) -> list[Segment]:
+        compaction, done = self.edits.compaction, 0
+        if compaction and compaction.cut.end > compaction.cut.start:
+            self._keep(0, compaction.cut.start)
+            self._digest(compaction)
+            done = compaction.cut.end
+        for at in sorted({*self.records, *self.tool_changes}):
+            self._keep(done, at)
+            done = max(done, at)
+            self._add_records(self.records.get(at, []), self._system_fits(done))
+            for change in self.tool_changes.get(at, []):
+                self._add_tool_change(change)
+        self._keep(done, len(self.messages))
+        return self.result
+
+    def _keep(self, start: int, end: int) -> None:
+        edited_to = min(end, max(start, self.stripped, max(self.stubs, default=-1) + 1))
+        for index in range(start, edited_to):
+            segment = self.messages[index]
+            if texts := self.stubs.get(index):
+                recipe = (segment.key, *texts.items())
+                segment = self.build(recipe, partial(self.dialect.with_text, segment.raw, texts))
+            if index < self.stripped and segment.role == "assistant":
+                if segment.reasoning and self.dialect.reasoning_stands_alone:
+                    continue
+                strip = partial(self.dialect.without_reasoning, segment.raw)
+                segment = self.build(("stripped", segment.key), strip)
+            self.result.append(segment)
+        self.result += self.messages[edited_to:end]
+
+    def _digest(self, compaction: Compaction) -> None:
+        """Messages that set tools or options outlast the cut, wherever the dialect lets them stand."""
+        cut = compaction.cut
+        if compaction.items:
+            self.result += [self.build(("native", item), item.encode) for item in compaction.items]
+            return
+        lasting = [self.messages[index] for index in compaction.lasting]
+        digest = self._text("user", cut.digest)
+        if not self.dialect.system_must_precede_reply:
+            for number, segment in enumerate(lasting, 1):
+                self.result += [segment, digest if number == len(lasting) else self._text("user", _BETWEEN)]
+        elif self.result and self.result[-1].role == "system":  # Claude Code's opening ends so
+            self.result.append(self._text("assistant", _BETWEEN))
+        if self.dialect.system_must_precede_reply or not lasting:
+            self.result += [digest, *lasting]
+            if lasting and (
+                cut.end in self.records or self.messages[cut.end].role not in ("assistant", "system")
+            ):
+                self.result.append(self._text("assistant", _BETWEEN))
+
+    def _system_fits(self, at: int) -> bool:
+        if not self.dialect.system_must_precede_reply or at >= len(self.messages):
+            return True
+        return self.messages[at].role in ("assistant", "system")
+
+    def _place_for(self, change: ToolChange) -> int:
+        """It cannot go as user text, so it moves past input that came before any reply did."""
+        compaction = self.edits.compaction
+        at = change.at
+        if compaction and compaction.cut.end > compaction.cut.start:
+            at = max(at, compaction.cut.end)
+        while not self._system_fits(at):
+            at += 1
+        return at
+
+    def _add_records(self, records: list[Record], system_fits: bool) -> None:
+        highest: Role = "system" if self.context.profile.late_system and system_fits else "user"
+        frames: dict[Role, list[str]] = {"user": [], "system": []}
+        if records and self.needs_notice:
+            frames[highest].append(notice(self.edits.delimiter))
+            self.needs_notice = False
+        for record in records:
+            role = highest if record.authority == "runtime" else "user"
+            frames[role].append(frame(record, self.edits.delimiter))
+        self.result += [self._text(role, "\n".join(texts), True) for role, texts in frames.items() if texts]
+
+    def _add_tool_change(self, change: ToolChange) -> None:
+        raw = self.dialect.tool_change([tool.encode() for tool in change.added], change.removed)
+        assert raw
+        self.result.append(self.build(change, partial(bytes, raw), "records"))
+
+    def _text(self, role: Role, text: str, is_record: bool = False) -> Segment:
+        make = partial(self.dialect.text_message, role, text)
+        return self.build((role, text), make, "records" if is_record else "digest")

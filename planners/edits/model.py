@@ -1,0 +1,79 @@
+"""The edits in force for a conversation. Every index counts the client's own messages."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from planners.compaction.cut import Cut
+
+Authority = Literal["runtime", "user", "retrieved"]
+Retention = Literal["latest", "timeline"]
+BodyKind = Literal["text", "delta", "tombstone"]
+
+
+class Record(Struct, frozen=True, array_like=True):
+    key: str
+    kind: BodyKind
+    body: str  # a delta's is JSON with sorted keys
+    authority: Authority = "runtime"
+    retention: Retention = "latest"
+    revision: int = 0
+    at: int = 0  # it goes before this message
+    hidden: bool = False  # compacted away, and kept only so that its revision is not used again
+
+
+class Compaction(Struct, frozen=True):
+    id: str  # a digest of the summary and its range
+    cut: Cut
+    archived: int  # how many messages its checkpoint holds
+    items: tuple[str, ...] = ()  # the provider's own compaction, as JSON messages, in place of a digest
+    lasting: tuple[int, ...] = ()  # messages inside the cut that stay all the same
+    private: bool = False  # it may repeat what the instructions say, so it is not for look-alikes
+    tokens_after: int = 0
+
+
+class Pin(Struct, frozen=True):
+    """Instructions held as they were, while lines added since travel as records."""
+
+    base: bytes  # a short digest of each line
+    added: bytes
+
+
+class ToolChange(Struct, frozen=True):
+    at: int
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+
+
+class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    compaction: Compaction | None = None
+    records: tuple[Record, ...] = ()
+    delimiter: str = ""
+    placeholders: tuple[bytes, ...] = ()  # slots of the instructions
+    pin: Pin | None = None
+    tools: tuple[str, ...] = ()  # as first sent, in JSON
+    tool_changes: tuple[ToolChange, ...] = ()
+    instructions_moved: bool = False
+    stale_before: int = 0  # reasoning before this message no longer fits what precedes it
+    open_round: int = 0  # from here it is left for the provider to drop, if it can
+    shard: int = 0
+
+    def within(self, shared_messages: int) -> "Edits":
+        """What still applies to a history that shares only its first `reach` messages with this one."""
+        compaction = self.compaction
+        if compaction and compaction.archived > shared_messages:
+            stubs = tuple(stub for stub in compaction.cut.stubs if stub.index < shared_messages)
+            shorter = replace(compaction, cut=replace(compaction.cut, stubs=stubs), archived=shared_messages)
+            compaction = shorter if shared_messages and compaction.cut.end <= shared_messages else None
+        return replace(
+            self,
+            compaction=compaction,
+            records=tuple(record for record in self.records if record.at <= shared_messages),
+            tool_changes=tuple(change for change in self.tool_changes if change.at <= shared_messages),
+            stale_before=min(self.stale_before, shared_messages),
+            open_round=min(self.open_round, shared_messages),
+        )
+
+
+NO_EDITS = Edits()

@@ -1,0 +1,99 @@
+"""Apply edits to the client's prompt. The same edits and prompt always give the same result."""
+
+from dataclasses import replace
+
+from planners.calibration import scale_for
+from planners.context import PlanContext
+from planners.draft import Draft
+from planners.editors import placeholders, tools
+from planners.edits.history import render_history
+from planners.edits.model import Edits
+from planners.edits.records import notice
+from planners.edits.validation import check_history
+from providers.dialect import Dialect
+from providers.prompt import Segment, Segments
+
+
+def render(context: PlanContext, edits: Edits, earlier: Draft) -> Draft:
+    """A draft that keeps the audit trail of an `earlier` one. Raises if the result would be invalid."""
+    draft = Draft(context.prompt, edits)
+    if edits.tools:
+        draft = _pin_tools(context, draft)
+    if edits.placeholders or edits.pin:
+        draft = _rewrite_instructions(context, draft)
+    if edits.instructions_moved:
+        draft = _move_instructions(context, draft)
+    if edits.compaction or edits.records or edits.tool_changes or edits.stale_before:
+        draft = _edit_history(context, draft)
+    check_history(context.prompt, draft.prompt)
+    scale = context.retry.counted_scale or scale_for(context.match.previous, draft.prompt, context.model)
+    return Draft(draft.prompt, edits, scale, draft.names, changes=earlier.changes, guard=earlier.guard)
+
+
+def _pin_tools(context: PlanContext, draft: Draft) -> Draft:
+    received, dialect, edits = context.prompt.tools, context.prompt.dialect, draft.edits
+    pinned = tools.segments(context, edits.tools)
+    if received.marked:
+        marked = dialect.marked_tool(pinned[-1].raw, received[received.marked[0]].marks[0])
+        pinned[-1] = context.segmenter.tool(dialect, marked)
+    draft = draft.with_prompt(replace(draft.prompt, tools=Segments(pinned)))
+    if edits.tool_changes:
+        draft = draft.with_prompt(dialect.with_tool_changes(draft.prompt), "tools_appended")
+    if len(tools.offered(context, edits)) > len(received):
+        restricted = dialect.with_allowed_tools(draft.prompt, [tool.name for tool in received])
+        assert restricted, "the model could call a tool that the client removed"
+        return draft.with_prompt(restricted, "tools_restricted")
+    reordered = not edits.tool_changes and draft.prompt.tools.digests != received.digests
+    return draft.with_prompt(draft.prompt, "tools_order") if reordered else draft
+
+
+def _rewrite_instructions(context: PlanContext, draft: Draft) -> Draft:
+    system, edits, dialect = context.system, draft.edits, context.prompt.dialect
+    withheld = system.added_since(edits.pin.base) if edits.pin else []
+    assert withheld is not None
+    texts = system.rewrite(placeholders.names(edits), set(withheld))
+    if edits.placeholders:
+        last = max(place for place, text in texts.items() if text.strip())
+        texts[last] += f"\n\n{notice(edits.delimiter)}"
+    segments: list[Segment] = []
+    for index, segment in enumerate(context.prompt.system):
+        parts = {part: text for (owner, part), text in texts.items() if owner == index}
+        if not parts:
+            segments.append(segment)
+        elif raw := _replace_texts(dialect, segment.raw, parts):
+            segments.append(context.segmenter.message(dialect, raw))
+    names = ["placeholders"] * bool(edits.placeholders) + ["system_pinned"] * bool(edits.pin)
+    return draft.with_prompt(replace(draft.prompt, system=Segments(segments)), *names)
+
+
+def _replace_texts(dialect: Dialect, raw: bytes, texts: dict[int, str]) -> bytes | None:
+    """Providers refuse blank text, so such a part goes, and with its last part the whole segment."""
+    blank = [number for number, text in texts.items() if not text.strip()]
+    if blank and len(blank) == len(dialect.parts(raw)):
+        return None
+    raw = dialect.with_text(raw, {number: text for number, text in texts.items() if text.strip()})
+    return dialect.without_text(raw, blank) if blank else raw
+
+
+def _move_instructions(context: PlanContext, draft: Draft) -> Draft:
+    dialect, system = context.prompt.dialect, draft.prompt.system
+    if not (system and (raw := dialect.instructions_as_message(system[0].raw))):
+        return draft
+    moved = Segments([context.segmenter.message(dialect, raw), *system[1:]])
+    return draft.with_prompt(replace(draft.prompt, system=moved), "instructions_moved")
+
+
+def _edit_history(context: PlanContext, draft: Draft) -> Draft:
+    dialect, edits, stripped = context.prompt.dialect, draft.edits, draft.edits.stale_before
+    may_drop = edits.open_round < stripped and "drop_block" not in context.learned.refused
+    if may_drop and (lenient := dialect.with_stale_reasoning_dropped(draft.prompt)):
+        draft, stripped = draft.with_prompt(lenient, "drop_block"), edits.open_round
+    prompt = replace(draft.prompt, messages=Segments(render_history(context, edits, stripped)))
+    if edits.compaction and edits.compaction.items:
+        prompt = dialect.with_compacted_items(prompt)
+    present = {
+        "compaction": edits.compaction,
+        "records": any(not record.hidden for record in edits.records),
+        "reasoning_stripped": edits.stale_before,
+    }
+    return draft.with_prompt(prompt, *(name for name, holds in present.items() if holds))

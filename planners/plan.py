@@ -1,0 +1,105 @@
+"""The planners' output: a finished draft, compared with the previous request and ready to be stored."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from planners.caching import baseline, ttl
+from planners.caching.misses import Observation, as_last_seen, compute_epoch, observe
+from planners.caching.write_policy import WritePolicy, is_tail_unwritten
+from planners.context import PlanContext
+from planners.conversation.turn import SHORT, TURN_VERSION, Turn, outline
+from planners.draft import Draft
+from planners.edits.ledger_format import Head
+from providers.prompt import Prompt
+from providers.util.hashing import digest
+
+_REWRITTEN_DEPTH = 128  # messages among which we can tell where a client has rewritten its history
+_MOST_COPIED_BYTES = 1024  # a ledger entry this small travels in its turn too, to save a round trip
+
+
+class Plan(Struct, frozen=True):
+    """What was decided for one attempt."""
+
+    context: PlanContext
+    draft: Draft  # as it is sent
+    head: Head  # the ledger entry that holds its edits
+    epoch: bytes
+    turn: Turn
+    received: Observation  # how the client's own prompt compares with the one before
+    sent: Observation
+
+
+def make_plan(context: PlanContext, policy: WritePolicy, draft: Draft, head: Head, entry: bytes) -> Plan:
+    """`entry` is the ledger entry that this request made, if any."""
+    prompt, now, previous = context.prompt, context.now, as_last_seen(context.match)
+    turn = _make_turn(context, policy, draft, head.id, entry if len(entry) <= _MOST_COPIED_BYTES else b"")
+    lifetime = ttl.lifetime_seconds(context.profile, prompt)
+    lapsed = bool(previous and lifetime and now > previous.time + lifetime)
+    received = observe(previous, turn, "received", prompt, lapsed)
+    sent = observe(previous, turn, "sent", draft.prompt, bool(previous and previous.has_expired(now)))
+    if previous and previous.unanswered_reset and sent.reset == "none":
+        sent = Observation(previous.unanswered_reset)
+    ends = baseline.written_ends(context, received, lifetime)
+    turn = replace(turn, direct_ends=ends, unanswered_reset=sent.reset)
+    return Plan(context, draft, head, compute_epoch(context, draft), turn, received, sent)
+
+
+def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: str, entry: bytes) -> Turn:
+    prompt, sent, match = context.prompt, draft.prompt, context.match
+    previous, compaction = match.previous, draft.edits.compaction
+    received = outline(prompt)
+    unchanged = sent.messages is prompt.messages and sent.fixed_digest == prompt.fixed_digest
+    depth = _REWRITTEN_DEPTH if context.rewrote_history else 0
+    lifetime = ttl.lifetime_seconds(context.profile, sent)
+    return Turn(
+        version=TURN_VERSION,
+        conversation=context.conversation,
+        time=context.now,
+        calls=previous.calls + (not match.repeat) if previous else 1,
+        identity=context.hints.identity,
+        variant=context.variant,
+        template=context.system.template,
+        values=context.system.value_ids,
+        toolset=context.toolset,
+        project=context.hints.project,
+        generation=match.generation,
+        head=head,
+        entry=entry,
+        unique_from=match.unique_from,
+        asked=0,
+        branches=match.branches,
+        novel=previous is None and context.traffic is None,
+        dialect=prompt.dialect.name,
+        upstream=context.upstream,
+        model=context.model,
+        received=received,
+        sent=received if unchanged and not depth else outline(sent, depth),
+        provisional=_provisional_records(context, draft),
+        compaction=compaction.id if compaction else "",
+        key=_key_digest(sent, *draft.headers.values()),
+        client_key=_key_digest(prompt),
+        settings=prompt.dialect.settings_digest(prompt)[:SHORT],
+        caching=context.hints.caching,
+        warm_until=context.now + lifetime if lifetime else None,
+        rewrites=policy.rewrites_tail,
+        lost=bool(policy.loss),
+        unwritten=is_tail_unwritten(context, policy),
+        pauses=policy.pauses,
+        tokens=draft.tokens,
+        scale=previous.scale if previous and previous.model == context.model else 1.0,
+        spent=previous.spent if previous else 0,
+        vetoed_at=draft.guard.vetoed_at,
+    )
+
+
+def _provisional_records(context: PlanContext, draft: Draft) -> int:
+    if context.match.proven or not draft.edits.records:
+        return 0
+    messages = draft.prompt.messages
+    newest = range(messages.newest_exchange, len(messages))
+    return next((index for index in newest if messages[index].ours == "records"), 0)
+
+
+def _key_digest(prompt: Prompt, *headers: str) -> bytes:
+    key = prompt.dialect.cache_key(prompt)
+    return digest(key or b"null", *headers)[:SHORT] if key or headers else b""

@@ -1,0 +1,63 @@
+"""Cache markers in a prompt: where they stand, and how to add them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from providers.prompt import Prompt, Segment, Segments
+from providers.util import rawjson
+from providers.util.hashing import digest_bytes
+
+TOOLS, SYSTEM, MESSAGES = range(3)
+
+
+class Place(NamedTuple):
+    """One segment of a prompt. Places sort in prompt order."""
+
+    lane: int
+    position: int
+
+
+def lanes_of(prompt: Prompt) -> list[Segments]:
+    return [prompt.tools, prompt.system, prompt.messages]
+
+
+def segment_at(prompt: Prompt, place: Place) -> Segment:
+    return lanes_of(prompt)[place.lane][place.position]
+
+
+def marked_places(prompt: Prompt) -> Iterator[Place]:
+    return (Place(lane, index) for lane, segments in enumerate(lanes_of(prompt)) for index in segments.marked)
+
+
+def add_markers(prompt: Prompt, places: list[Place], cache: str, ttl: str) -> Prompt:
+    dialect = prompt.dialect
+    for place in places:
+        raw = segment_at(prompt, place).raw
+        raw = dialect.marked_tool(raw, ttl) if place.lane == TOOLS else dialect.marked(raw, cache, ttl)
+        prompt = _with_segment(prompt, place, raw, (ttl,))
+    return prompt
+
+
+def set_lifetimes(prompt: Prompt, ttl: str) -> Prompt:
+    """Give every marker that the prompt has this lifetime."""
+    for place in list(marked_places(prompt)):
+        segment = segment_at(prompt, place)
+        raw = prompt.dialect.retimed(segment.raw, ttl)
+        prompt = _with_segment(prompt, place, raw, (ttl,) * len(segment.marks))
+    if prompt.dialect.request_marks(prompt):
+        marker = rawjson.replaced(prompt.fields["cache_control"], ("ttl",), rawjson.dumps(ttl))
+        prompt = prompt.with_field("cache_control", marker)
+    return prompt
+
+
+def _with_segment(prompt: Prompt, place: Place, raw: bytes, marks: tuple[str, ...]) -> Prompt:
+    lanes = lanes_of(prompt)
+    segments = lanes[place.lane][:]
+    segments[place.position] = structs.replace(
+        segments[place.position], raw=raw, key=digest_bytes(raw), size=len(raw), marks=marks
+    )
+    lanes[place.lane] = Segments(segments)
+    return replace(prompt, tools=lanes[0], system=lanes[1], messages=lanes[2])

@@ -1,0 +1,1 @@
+"""From a request's bytes to its segments and their sizes."""

@@ -1,0 +1,157 @@
+"""Turn raw JSON into segments. Bytes that were seen before are not parsed or counted again."""
+
+import sys
+from collections.abc import Callable, Hashable
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from providers.content import Part
+from providers.dialect import Dialect, markers, unmarked
+from providers.parsing.tokens import TokenCounter
+from providers.prompt import Inserted, Segment
+from providers.util import rawjson
+from providers.util.hashing import digest, digest_bytes
+from providers.util.jsonscan import is_parsable
+from providers.util.lru import Lru
+
+FRAMING_TOKENS = 4  # what a provider wraps around each message or tool
+MOST_PARTS = 20_000  # texts, images, calls and results in one message
+_SEGMENT_BYTES = 300
+
+
+class OverLimit(ValueError):
+    """The request is past a stated limit."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Unreadable(ValueError):
+    """JSON that is not a request as we know one. The provider may know better."""
+
+
+class TooComplex(Unreadable):
+    """A request that would take too much memory or time to plan."""
+
+
+class Segmenter:
+    def __init__(self, counter: TokenCounter, max_bytes: int, max_nesting: int) -> None:
+        self._counter, self.max_nesting = counter, max_nesting
+        self._known: Lru[Hashable, Segment] = Lru(max_bytes // 2)  # without their text
+        self._built: Lru[Hashable, Segment] = Lru(max_bytes // 2)
+
+    def message(self, dialect: Dialect, raw: bytes, share: float = 1.0) -> Segment:
+        """A message or a piece of the instructions. `share` is how much of its text to tokenise."""
+        key = digest_bytes(raw)
+        known = self._known.get((dialect.name, key))
+        if known is None:
+            known = self._message(dialect, raw, key, share)
+            self._known.put((dialect.name, key), known, known.overhead)
+        return replace(known, raw=raw)
+
+    def tool(self, dialect: Dialect, raw: bytes) -> Segment:
+        key = digest_bytes(raw)
+        known = self._known.get((dialect.name, key, "tool"))
+        if known is None:
+            known = self._tool(dialect, raw, key)
+            self._known.put((dialect.name, key, "tool"), known, known.overhead)
+        return replace(known, raw=raw)
+
+    def build(
+        self, dialect: Dialect, recipe: Hashable, make: Callable[[], bytes], ours: Inserted = ""
+    ) -> Segment:
+        """An edited or inserted message. Every turn repeats it, so it is built once for its `recipe`."""
+        segment = self._built.get((dialect.name, recipe))
+        if segment is None:
+            segment = replace(self.message(dialect, make()), ours=ours)
+            self._built.put((dialect.name, recipe), segment, 2 * segment.size + segment.overhead)
+        return segment
+
+    def parse(self, raw: bytes) -> Any:
+        value = rawjson.loads(raw)
+        limit = self.max_nesting
+        if raw.count(b"[") + raw.count(b"{") > limit and rawjson.deeper_than(value, limit):
+            raise RecursionError
+        return value
+
+    def clear(self) -> None:
+        self._known.clear()
+        self._built.clear()
+
+    def _message(self, dialect: Dialect, raw: bytes, key: bytes, share: float) -> Segment:
+        value = self.parse(raw)
+        role = dialect.role(value)
+        parts = [part for part, _ in islice(dialect.locate(value), MOST_PARTS + 1)]
+        speaker, marks = dialect.speaker(value), tuple(ttl for _, ttl in markers(value))
+        markable = dialect.mark_path(value) is not None
+        lasting, remote = dialect.is_lasting(value), dialect.is_remote(value)
+        del value  # a call's arguments are about to be parsed again
+        if len(parts) > MOST_PARTS:
+            raise TooComplex
+        kinds = [part.kind for part in parts]
+        tokens = sum(part.tokens or self._counter.count(part.name + part.text, share) for part in parts)
+        calls = tuple(part.ref for part in parts if part.kind == "call")
+        results = tuple(dict.fromkeys(part.ref for part in parts if part.kind == "result"))
+        return Segment(
+            raw=b"",
+            key=key,
+            digest=digest(role + speaker, *(field for part in parts for field in _identity(part))),
+            size=len(raw),
+            tokens=tokens + FRAMING_TOKENS,
+            parts=len(parts),
+            overhead=_overhead(*calls, *results, *marks),
+            role=role,
+            calls=calls,
+            results=results,
+            reasoning=any(part.kind == "reasoning" and part.ref for part in parts),
+            marks=marks,
+            markable=markable,
+            positions=sum(kind not in ("call", "result") for kind in kinds)
+            + ("call" in kinds or "result" in kinds),
+            lasting=lasting,
+            remote=remote,
+        )
+
+    def _tool(self, dialect: Dialect, raw: bytes, key: bytes) -> Segment:
+        value = self.parse(raw)
+        text = rawjson.dumps(unmarked(value))
+        deferred = bool(value.get("defer_loading"))
+        name, marks = dialect.tool_name(value), tuple(ttl for _, ttl in markers(value))
+        return Segment(
+            raw=b"",
+            key=key,
+            digest=digest_bytes(text),
+            size=len(raw),
+            tokens=self._counter.count(text.decode()) + FRAMING_TOKENS,
+            overhead=_overhead(name, *marks),
+            marks=marks,
+            markable=dialect.tools_take_markers and not deferred,
+            name=name,
+            meaning=digest_bytes(rawjson.dumps(unmarked(value), sort_keys=True)),
+            function=dialect.is_function(value),
+            deferred=deferred,
+        )
+
+
+def _overhead(*strings: str) -> int:
+    return _SEGMENT_BYTES + sum(map(sys.getsizeof, strings))
+
+
+def _identity(part: Part) -> tuple[str | bytes, ...]:
+    if part.kind == "reasoning":
+        return (part.kind, part.ref) if part.ref else ()
+    return part.kind, part.ref, part.name, _canonical(part.text) if part.kind == "call" else part.text
+
+
+def _canonical(arguments: str) -> str | bytes:
+    """Many clients parse a call's arguments and serialise them again in their own way."""
+    raw = arguments.encode("utf-8", "surrogatepass")
+    if not is_parsable(raw):
+        raise TooComplex
+    try:
+        return rawjson.dumps(rawjson.loads(raw), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments

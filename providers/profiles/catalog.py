@@ -1,0 +1,82 @@
+"""From a kind of upstream, a model and a dialect to a profile."""
+
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from providers.profiles.price_list import find_listing, warm_up
+from providers.profiles.profile import Profile
+from providers.profiles.rules import Rule, read_rule
+
+__all__ = ["KINDS", "Catalog", "kind_of", "warm_up"]
+
+# Model names come from clients, so both their length and their number are bounded.
+_LONGEST_NAME = 256
+_REMEMBERED_PROFILES = 1024
+
+
+def _data(name: str) -> dict[str, Any]:
+    return tomllib.loads(files("providers").joinpath("data", f"{name}.toml").read_text("utf-8"))
+
+
+_HOSTS: dict[str, list[str]] = _data("hosts")
+KINDS: tuple[str, ...] = tuple(_HOSTS)
+_BUILT_IN = [
+    read_rule(table, KINDS) for name in ("upstreams", "gpt", "claude") for table in _data(name)["profiles"]
+]
+
+
+def kind_of(url: str) -> str:
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    matching = (kind for kind, globs in _HOSTS.items() if any(fnmatchcase(host, glob) for glob in globs))
+    return next(matching, "generic")
+
+
+class Catalog:
+    """The built-in rules, then the operator's. A later rule wins, field by field."""
+
+    def __init__(self, overrides: Sequence[Mapping[str, Any]], clock: Callable[[], float]) -> None:
+        self._overrides = [_read_override(number, table) for number, table in enumerate(overrides, 1)]
+        self._clock = clock
+        self._remembered = lru_cache(_REMEMBERED_PROFILES)(self._build)
+
+    def profile(self, kind: str, model: str, dialect: str) -> Profile:
+        return self._remembered(kind, model[:_LONGEST_NAME], dialect)
+
+    def _build(self, kind: str, model: str, dialect: str) -> Profile:
+        model = model.lower()
+        own = [rule for rule in self._overrides if rule.covers(kind, model, dialect)]
+        base = next((rule.like for rule in reversed(own) if rule.like), model)
+        rules = [rule for rule in (*_BUILT_IN, *self._overrides) if rule.covers(kind, base, dialect)] + own
+        fields = {key: value for rule in rules for key, value in rule.fields.items()}
+        profile = Profile(**fields)
+        today = datetime.fromtimestamp(self._clock(), UTC).date()
+        # A listed model without a price for reads has no discount, unless a rule knows of one.
+        listing = find_listing(kind, base, replace(profile, read=fields.get("read", 1.0)), today)
+        if listing is None:
+            return profile
+        return replace(
+            profile,
+            window=fields.get("window", _usable(listing.window, rules)),
+            rates=fields.get("rates", listing.rates),
+        )
+
+
+def _read_override(number: int, table: Mapping[str, Any]) -> Rule:
+    try:
+        return read_rule(table, KINDS)
+    except ValueError as error:
+        raise ValueError(f"profiles, entry {number}: {error}") from None
+
+
+def _usable(window: int | None, rules: Sequence[Rule]) -> int | None:
+    reserved = next((rule.reserved_output for rule in reversed(rules) if rule.reserved_output is not None), 0)
+    # A family's small-window chat variants keep no such room.
+    return window - reserved if window and window > reserved else window

@@ -1,0 +1,195 @@
+"""Reading a provider's answer, whole or as it streams past. The dialects fill in the shapes."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from providers.replies.failures import failure_of
+from providers.replies.reply import Reply
+from providers.replies.sse import EventTooLarge, Framer, fields
+from providers.replies.usage import Usage
+from providers.util.loose_json import Object, as_count, as_object, load
+
+__all__ = ["JSON_STRING", "EventTooLarge", "Reading", "ReplyFormat", "StreamReader", "inclusive_usage"]
+
+# For `Reading.skim`. A quote inside a string is escaped, so text can never pass for structure.
+JSON_STRING = rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
+
+
+class Reading(ABC):
+    """One reply as far as it has been read."""
+
+    def __init__(self, wants_text: bool) -> None:
+        self.wants_text = wants_text
+        self.content_started = False
+        self._reply = Reply()
+        self._ids: dict[str, None] = {}
+        self._texts: list[str] = []
+
+    @abstractmethod
+    def body(self, body: Object) -> None:
+        """Take in a whole reply."""
+
+    @abstractmethod
+    def event(self, event: Object) -> None:
+        """Take in one event of a stream."""
+
+    @staticmethod
+    @abstractmethod
+    def skim(event: bytes) -> int | None:
+        """The bytes generated in an event that tells nothing else; None if it must be parsed."""
+
+    def unparsed(self, data: bytes) -> None:
+        """Take in an event that is no JSON object. What we do not know is not held back."""
+        self.start()
+
+    def is_usage_only(self, event: Object) -> bool:
+        return False
+
+    def start(self) -> None:
+        """Note content. What trails an error is part of the error."""
+        if self._reply.failure is None:
+            self.content_started = True
+
+    def generated(self, size: int) -> None:
+        if size:
+            self._reply.output_bytes += size
+            if not self.content_started:
+                self.start()
+
+    def add_output(self, output: object) -> None:
+        if isinstance(output, str):
+            self.generated(len(output.encode("utf-8", "surrogatepass")))
+
+    def add_text(self, text: object) -> None:
+        self.add_output(text)
+        if self.wants_text and isinstance(text, str):
+            self._texts.append(text)
+
+    def add_id(self, echoed: object) -> None:
+        if echoed and isinstance(echoed, str):
+            self._ids[echoed] = None
+
+    def fail(self, envelope: Object) -> None:
+        self._reply.failure = self._reply.failure or failure_of(envelope)
+        self._reply.complete = False
+
+    def finish(self) -> None:
+        self.start()
+        self._reply.complete = self._reply.failure is None
+
+    def reply(self) -> Reply:
+        if len(self._ids) != len(self._reply.ids):
+            self._reply.ids = list(self._ids)
+        if self._texts:
+            self._reply.text += "".join(self._texts)
+            self._texts.clear()
+        return self._reply
+
+
+class StreamReader:
+    """Watches a stream on its way to the client."""
+
+    __slots__ = ("_framer", "_hide_usage", "_reading")
+
+    def __init__(self, reading: Reading, hide_usage: bool, max_event_bytes: int) -> None:
+        self._reading = reading
+        self._hide_usage = hide_usage
+        self._framer = Framer(max_event_bytes)
+
+    @property
+    def reply(self) -> Reply:
+        return self._reading.reply()
+
+    @property
+    def content_started(self) -> bool:
+        """False while nothing but opening events, pings or an error has come."""
+        return self._reading.content_started
+
+    @property
+    def unfinished_bytes(self) -> int:
+        """The size so far of the event that has begun, which a later `feed` will parse."""
+        return len(self._framer.pending)
+
+    def feed(self, chunk: bytes) -> bytes:
+        """What to forward. Only while hiding usage does an unfinished event wait for its end."""
+        reading = self._reading
+        shown = []
+        for event in self._framer.feed(chunk):
+            size = None if reading.wants_text else reading.skim(event)
+            if size is not None:
+                reading.generated(size)
+            elif not self._parse(event):
+                continue
+            shown.append(event)
+        return b"".join(shown) if self._hide_usage else chunk
+
+    def close(self) -> bytes:
+        rest = self._framer.close()
+        shown = self._parse(rest, whole=False)
+        return rest if shown and self._hide_usage else b""
+
+    def _parse(self, event: bytes, whole: bool = True) -> bool:
+        """Whether a client that asked for no usage would have got this event."""
+        reading = self._reading
+        name, data = fields(event)
+        if not data:
+            return True
+        parsed = load(data)
+        if name == b"error":
+            reading.fail(as_object(parsed) or {"message": data.decode("utf-8", "replace")})
+        elif isinstance(parsed, dict):
+            reading.event(parsed)
+            return not reading.is_usage_only(parsed)
+        elif whole or data.startswith(b"[DONE]"):
+            reading.unparsed(data)
+        return True
+
+
+class ReplyFormat(ABC):
+    """The reply side of a dialect."""
+
+    reading: ClassVar[type[Reading]]
+    usage_on_request: ClassVar[bool] = False  # a stream holds a usage chunk only if asked
+
+    def read(self, body: bytes) -> Reply:
+        """Read a whole 2xx body. One that makes no sense gives an empty, incomplete reply."""
+        reading = self.reading(wants_text=True)
+        reading.body(as_object(load(body)))
+        return reading.reply()
+
+    def stream(self, *, hide_usage: bool, wants_text: bool, max_event_bytes: int) -> StreamReader:
+        return StreamReader(self.reading(wants_text), hide_usage and self.usage_on_request, max_event_bytes)
+
+    @abstractmethod
+    def error(self, status: int, message: str, code: str | None = None) -> bytes:
+        """The body of an error of our own."""
+
+    @abstractmethod
+    def overflow(self, tokens: int, limit: int) -> bytes:
+        """The body of a 400 that makes a client compact its history."""
+
+    def overflow_stream(self, tokens: int, limit: int) -> bytes | None:
+        """A 200 stream to the same end, where clients need one."""
+        return None
+
+
+def inclusive_usage(
+    total: object, output: object, *, read: object, write: object, write_long: object = 0, reasoning: object
+) -> Usage | None:
+    """Usage from counts whose input total includes the cache, as OpenAI's do."""
+    inputs, outputs = as_count(total), as_count(output)
+    if inputs is None and outputs is None:
+        return None
+    reads, writes = as_count(read) or 0, as_count(write) or 0
+    if inputs is not None:
+        reads = min(reads, inputs)
+        writes = min(writes, inputs - reads)
+    return Usage(
+        plain=max((inputs or 0) - reads - writes, 0),
+        cache_read=reads,
+        cache_write=writes,
+        cache_write_long=min(as_count(write_long) or 0, writes),
+        output=outputs or 0,
+        reasoning=min(as_count(reasoning) or 0, outputs or 0),
+        source="mixed" if inputs is None or outputs is None else "provider",
+    )

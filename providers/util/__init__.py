@@ -1,0 +1,1 @@
+"""JSON, hashing and a bounded cache."""

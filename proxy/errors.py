@@ -1,0 +1,27 @@
+"""The errors that cross between the parts of the proxy."""
+
+import math
+
+
+class Rejected(Exception):
+    """A request that prefixd itself refuses. The relay words it in the caller's dialect."""
+
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+class Busy(Rejected):
+    """A refusal that time will cure."""
+
+    def __init__(self, status: int, message: str, code: str, retry_after: float = 1) -> None:
+        super().__init__(status, message, code)
+        self.retry_after = max(1, math.ceil(retry_after))
+
+
+class CallFailed(Exception):
+    """An internal call got no good answer, after its retries."""
+
+    def __init__(self, message: str, *, too_long: bool = False) -> None:
+        super().__init__(message)
+        self.too_long = too_long

@@ -1,0 +1,76 @@
+"""Model calls that prefixd makes for itself: summaries, keep-warm and memory. Each is reported as a cost."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from planners.calibration import reconcile_usage
+from providers.dialect import Dialect
+from providers.profiles.prices import cost
+from providers.profiles.profile import Profile
+from providers.replies.reply import Reply
+from proxy.plan_id import new_plan_id
+from proxy.report import Report, Reporter
+
+
+class UpstreamClient(Protocol):
+    """One upstream, reached with a credential that stays in memory. Its methods raise `CallFailed`.
+
+    Calls pass the breaker, the retry budget and the rate limits, at background priority.
+    """
+
+    async def post(self, path: str, body: bytes, headers: Mapping[str, str], timeout: float) -> bytes:
+        """The body of a 2xx answer. `headers` are laid over the client's own."""
+
+    async def get(self, path: str, timeout: float) -> bytes: ...
+
+
+class BackgroundModel(Protocol):
+    """The model that the operator configured for summaries and memory, with its own key."""
+
+    async def ask(self, instructions: str, text: str, *, tenant: str, job: str, max_tokens: int) -> str:
+        """The model's prose, or `CallFailed`. Usage is accounted with `job` as its identity."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InternalCall:
+    """A request that is ready to be sent."""
+
+    client: UpstreamClient
+    dialect: Dialect
+    profile: Profile
+    path: str
+    body: bytes
+    headers: Mapping[str, str]
+    tokens: int
+    report: Report  # whose call it is, and for which job
+
+
+class Answer(NamedTuple):
+    body: bytes
+    reply: Reply
+    cost: float | None
+
+
+class InternalCalls:
+    """Sends internal calls and reports them."""
+
+    def __init__(self, report: Reporter, clock: Callable[[], float]) -> None:
+        self._report, self._clock = report, clock
+
+    async def send(self, call: InternalCall, timeout: float) -> Answer:
+        """Raises `CallFailed`."""
+        now, began = self._clock(), time.perf_counter()
+        report = replace(call.report, plan=new_plan_id(now), time=now, status=502, ending="upstream_error")
+        try:
+            body = await call.client.post(call.path, call.body, call.headers, timeout)
+            reply = call.dialect.replies.read(body)
+            usage = reconcile_usage(reply, call.tokens)
+            report = replace(report, status=200, ending="done", usage=usage, cost=cost(call.profile, usage))
+            return Answer(body, reply, report.cost)
+        finally:
+            seconds, size = time.perf_counter() - began, len(call.body)
+            self._report(replace(report, own=True, scope="detached", seconds=seconds, sent_bytes=size))

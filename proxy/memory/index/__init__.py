@@ -1,0 +1,1 @@
+"""Where memories and their inverted index are stored."""

@@ -1,0 +1,99 @@
+"""Work out a cut off the event loop, and save the history before the cut may be used."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, TypeVar
+
+from planners.compaction import proposal
+from planners.compaction.cut import Veto
+from planners.compaction.triggers import Limits
+from planners.context import PlanContext
+from planners.draft import Draft
+from planners.edits.model import Compaction
+from providers.dialect import raws
+from providers.prompt import History, Prompt
+from providers.util import rawjson
+from proxy.checkpoints import Checkpoint, Checkpointer
+from proxy.checkpoints.record import Unreadable
+from proxy.offload import offload
+from proxy.planning.call import Call
+from proxy.store.base import StoreError
+
+T = TypeVar("T")
+
+
+class Cuts:
+    """Requests that need the same work at the same time share one job."""
+
+    def __init__(self, checkpointer: Checkpointer) -> None:
+        self._checkpointer = checkpointer
+        self._jobs: dict[Hashable, asyncio.Future[Any]] = {}
+
+    async def propose(
+        self, call: Call, context: PlanContext, draft: Draft, limits: Limits, reason: str
+    ) -> Compaction | Veto:
+        weight = call.request.parsed.weight
+        return await self._run_once(
+            (proposal.checkpoint_id(context), context.head.id, limits, reason),
+            lambda: offload(weight, context.tenant, proposal.propose, context, draft, limits, reason),
+        )
+
+    async def save(
+        self, call: Call, context: PlanContext, draft: Draft, cut: Compaction, reason: str
+    ) -> Compaction:
+        """The compaction with the notes of checkpoint providers. Raises `NotSaved`."""
+        checkpoint = _checkpoint(context, draft.edits.compaction, reason)
+        async with self._checkpointer.holding(checkpoint, call.writes):
+            saved = await self._run_once(checkpoint.id, lambda: self._checkpointer.save(checkpoint))
+        return proposal.add_summary(cut, saved.notes)
+
+    async def is_archived(self, tenant: str, compaction: Compaction) -> bool:
+        try:
+            return await self._checkpointer.archive.get(tenant, compaction.cut.checkpoint) is not None
+        except (StoreError, Unreadable):
+            return False
+
+    async def close(self) -> None:
+        jobs = list(self._jobs.values())
+        for job in jobs:
+            job.cancel()
+        await asyncio.gather(*jobs, return_exceptions=True)
+
+    async def _run_once(self, name: Hashable, work: Callable[[], Awaitable[T]]) -> T:
+        if name not in self._jobs:
+            self._jobs[name] = asyncio.ensure_future(work())
+            self._jobs[name].add_done_callback(lambda _: self._jobs.pop(name))
+        result: T = await asyncio.shield(self._jobs[name])
+        return result
+
+
+def _checkpoint(context: PlanContext, earlier: Compaction | None, reason: str) -> Checkpoint:
+    prompt, name = context.prompt, proposal.checkpoint_id(context)
+    if earlier and earlier.cut.checkpoint == name:
+        earlier = None  # a second cut of the very same history
+    return Checkpoint(
+        id=name,
+        tenant=context.tenant,
+        conversation=context.conversation,
+        project=context.hints.project,
+        dialect=prompt.dialect.name,
+        model=context.model,
+        reason=reason,
+        time=context.now,
+        previous=earlier.cut.checkpoint if earlier else "",
+        start=earlier.archived if earlier else 0,
+        head=_head(prompt),
+        raw=[segment.raw for segment in prompt.messages],
+        messages=History(prompt.dialect, prompt.messages),
+    )
+
+
+def _head(prompt: Prompt) -> bytes:
+    """The request without its messages. Instructions that led the history stay in their list."""
+    fields = dict(prompt.fields)
+    leading = [segment for segment in prompt.system if segment.raw[:1] == b"{"]
+    if prompt.dialect.opening_length(leading):
+        fields[prompt.dialect.history_key] = rawjson.array(raws(leading))
+    else:
+        del fields[prompt.dialect.history_key]
+    return rawjson.obj(fields)

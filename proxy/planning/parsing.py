@@ -1,0 +1,208 @@
+"""A request body, read and checked."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar, TypeVarTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from planners.conversation.hints import BadHint, Hints, read_hints
+from planners.conversation.turn import SHORT
+from planners.editors.tools import toolset
+from planners.edits.model import Record
+from planners.edits.records import BadRecord, read_stated, record_digest
+from planners.edits.system_text import SystemText
+from providers.dialect import Dialect
+from providers.parsing.reader import KnownPrefix, Reader, Unreadable
+from providers.parsing.segmenter import OverLimit, Segmenter, TooComplex
+from providers.parsing.tokens import BYTES_PER_TOKEN, TokenCounter
+from providers.prompt import Prompt
+from providers.util import rawjson
+from providers.util.hashing import digest
+from providers.util.jsonscan import is_parsable
+from providers.util.lru import Lru
+from proxy.errors import Rejected
+from proxy.offload import offload
+from proxy.settings.planning import PlanningSettings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+OWN_FIELD = "prefixd"
+# More than this is read in a thread, so that other streams keep flowing.
+_INLINE_NEW_BYTES = 48 << 10
+_LONGEST_MODEL = 256
+_LONGEST_SKIMMED = 1 << 16  # of an unreadable request, no longer field is a model's name or an id
+_LINE_BYTES = 250
+
+
+class Content(Struct, frozen=True):
+    """What the planners need of a request. Only one that carries its whole history has it."""
+
+    prompt: Prompt
+    system: SystemText
+    stated: Sequence[Record]
+    toolset: bytes
+    variant: bytes
+
+
+class ParsedRequest(Struct, frozen=True):
+    """As much as could be read of a request."""
+
+    dialect: Dialect
+    tenant: str
+    headers: Mapping[str, str]
+    hints: Hints
+    body: bytes  # without our own field
+    tokens: int
+    model: str = ""
+    stream: bool = False
+    prompt: Prompt | None = None  # None for JSON that is no request as we know one
+    content: Content | None = None
+    held: bytes = b""  # the id under which the provider holds its history, in JSON
+    overhead: int = 0  # the memory that it holds beside copies of its body
+
+    @property
+    def stateful(self) -> bool:
+        """Whether the provider holds some of the history."""
+        return bool(self.held or (self.prompt and self.prompt.messages.has_remote))
+
+    @property
+    def weight(self) -> int:
+        """The size of a plain text that is as much work. Many small pieces take longer than their bytes."""
+        return len(self.body) + 4 * self.overhead
+
+    async def compute(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """For every step that parses a message or walks the prompt: in a thread, if the request is large."""
+        if self.weight > rawjson.LARGE_BYTES:
+            return await offload(0, self.tenant, work, *arguments)
+        return work(*arguments)
+
+
+class Parser:
+    """Reads requests. Its methods raise `Rejected` for bad input."""
+
+    def __init__(self, settings: PlanningSettings, counter: TokenCounter) -> None:
+        budget, self._settings = settings.memory_cache_bytes, settings
+        self._counter, self._encode = counter, counter.encode
+        self.segmenter = Segmenter(counter, budget // 6, settings.max_nesting)
+        self._reader = Reader(self.segmenter, budget // 2, settings.max_messages)
+        self._systems: Lru[tuple[str, bytes], SystemText] = Lru(budget // 24)
+
+    def read_headers(
+        self, dialect: Dialect, body: bytes, tenant: str, headers: Mapping[str, str]
+    ) -> ParsedRequest:
+        """Enough to relay the request."""
+        try:
+            hints = read_hints(headers, self._settings.mode)
+        except BadHint as error:
+            raise Rejected(400, str(error), "invalid_prefixd_input") from None
+        return ParsedRequest(dialect, tenant, headers, hints, body, round(len(body) / BYTES_PER_TOKEN))
+
+    async def parse(self, request: ParsedRequest) -> ParsedRequest:
+        if self._encode is not self._counter.encode:  # counts from before the vocabulary do not compare
+            self._encode = self._counter.encode
+            self.clear()
+        body, tenant = request.body, request.tenant
+        known = await request.compute(self._reader.find_known_prefix, request.dialect, body, tenant)
+        with self._rejecting_bad_input():
+            if known.new_bytes <= _INLINE_NEW_BYTES and len(body) <= rawjson.LARGE_BYTES:
+                return self._parse(request, known)
+            return await offload(known.new_bytes, tenant, self._parse, request, known)
+
+    async def skim(self, request: ParsedRequest) -> ParsedRequest:
+        """Read only the top-level fields."""
+        with self._rejecting_bad_input():
+            return await request.compute(self._skim, request)
+
+    def clear(self) -> None:
+        for cache in (self._reader, self.segmenter, self._systems):
+            cache.clear()
+
+    @contextmanager
+    def _rejecting_bad_input(self) -> Iterator[None]:
+        try:
+            yield
+        except BadRecord as error:
+            raise Rejected(400, str(error), "invalid_prefixd_input") from None
+        except rawjson.InvalidJson as error:
+            raise Rejected(400, f"The request body is not valid JSON: {error}.", "invalid_json") from None
+        except OverLimit as error:
+            raise Rejected(400, str(error), error.code) from None
+        except RecursionError:
+            message = (
+                f"The request's JSON is nested more than {self._settings.max_nesting} deep (`max_nesting`)."
+            )
+            raise Rejected(400, message, "too_deep") from None
+
+    def _parse(self, request: ParsedRequest, known: KnownPrefix) -> ParsedRequest:
+        dialect, body, prompt = request.dialect, request.body, None
+        try:
+            prompt = self._reader.read(dialect, body, request.tenant, known)
+        except TooComplex:
+            log.warning("a request of tenant %s is too complex to plan", request.tenant)
+        except Unreadable:
+            pass
+        if prompt is None:
+            return self._skim(request)
+        stated = read_stated(prompt.fields[OWN_FIELD]) if OWN_FIELD in prompt.fields else []
+        if OWN_FIELD in prompt.fields:
+            prompt, body = prompt.with_field(OWN_FIELD, None), rawjson.replaced(body, (OWN_FIELD,), None)
+        request = replace(request, body=body, prompt=prompt, tokens=prompt.tokens, overhead=prompt.overhead)
+        request = _with_fields(request, prompt.fields)
+        if request.stateful or not prompt.messages:
+            _refuse_records(stated)
+            return request
+        system, tools = self._system_text(prompt), toolset(prompt)
+        records = (piece for record in stated for piece in (record.key, record_digest(record)))
+        variant = digest(dialect.name, request.hints.identity, prompt.system.digests, tools, *records)
+        content = Content(prompt, system, stated, tools, variant[: SHORT + SHORT // 2])
+        return replace(request, content=content, overhead=prompt.overhead + _overhead(system))
+
+    def _skim(self, request: ParsedRequest) -> ParsedRequest:
+        try:
+            fields = dict(self._reader.skim(request.dialect, request.body))
+        except rawjson.WrongShape:
+            raise Rejected(400, "The request body must be a JSON object.", "invalid_json") from None
+        if OWN_FIELD in fields:
+            if not is_parsable(own := bytes(fields.pop(OWN_FIELD))):
+                raise BadRecord("The `prefixd` field is too large, or holds too many values.")
+            _refuse_records(read_stated(own))
+            request = replace(request, body=rawjson.obj({key: bytes(raw) for key, raw in fields.items()}))
+        return _with_fields(
+            request, {key: bytes(raw) for key, raw in fields.items() if len(raw) <= _LONGEST_SKIMMED}
+        )
+
+    def _system_text(self, prompt: Prompt) -> SystemText:
+        key = (prompt.dialect.name, prompt.system.digests)
+        if (system := self._systems.get(key)) is None:
+            system = SystemText(prompt)
+            self._systems.put(key, system, prompt.system.size + _overhead(system))
+        return system
+
+
+def _overhead(system: SystemText) -> int:
+    return _LINE_BYTES * (len(system.lines) + len(system.values))
+
+
+def _with_fields(request: ParsedRequest, fields: dict[str, bytes]) -> ParsedRequest:
+    raw = fields.get("model", b"")
+    model = rawjson.loads(raw) if raw[:1] == b'"' else ""
+    return replace(
+        request,
+        model=model[:_LONGEST_MODEL].encode(errors="replace").decode(),
+        stream=fields.get("stream") == b"true",
+        held=request.dialect.held_history(fields),
+    )
+
+
+def _refuse_records(stated: Sequence[Record]) -> None:
+    if stated:
+        raise BadRecord(
+            "`prefixd.records` needs a request that carries its whole history as a list of messages, "
+            "and is not too complex to plan."
+        )

@@ -1,0 +1,101 @@
+"""What is told about a call: the response headers before its answer, and the report after it."""
+
+from msgspec.structs import replace
+
+from planners.accounting import Bill
+from planners.conversation.turn import SHORT
+from planners.plan import Plan
+from providers.prompt import Prompt
+from proxy.planning.call import Attempt, Call
+from proxy.planning.interface import Outcome
+from proxy.report import Report
+
+
+def response_headers(call: Call, plan: Plan | None) -> dict[str, str]:
+    return {
+        "x-prefixd-plan": call.plan_id,
+        "x-prefixd-conversation": call.request.conversation or "none",
+        "x-prefixd-epoch": plan.epoch.hex() if plan else "none",
+        "x-prefixd-reset": plan.sent.reset if plan else "none",
+        "x-prefixd-prefix-tokens": str(plan.draft.tokens if plan else call.request.parsed.tokens),
+        "x-prefixd-common-tokens": str(round(plan.sent.tokens * plan.draft.scale) if plan else 0),
+        "x-prefixd-edits": (plan and ",".join(_edit_names(plan))) or "none",
+    }
+
+
+def build_report(call: Call, attempt: Attempt, outcome: Outcome, bill: Bill, diff: str) -> Report:
+    parsed, target, hints = call.request.parsed, call.target, call.request.parsed.hints
+    report = Report(
+        plan=call.plan_id,
+        time=call.time,
+        tenant=parsed.tenant,
+        conversation=call.request.conversation,
+        upstream=target.name,
+        kind=target.kind,
+        model=target.model,
+        dialect=parsed.dialect.name,
+        mode=hints.mode,
+        purpose=hints.purpose,
+        scope=hints.scope,
+        identity=hints.identity[:SHORT].hex() if hints.named else "",
+        status=outcome.status,
+        ending=outcome.ending,
+        seconds=outcome.seconds,
+        first_token_seconds=outcome.first_token_seconds,
+        messages=len(parsed.prompt.messages) if parsed.prompt else 0,
+        received_bytes=len(parsed.body),
+        received_tokens=parsed.tokens,
+        sent_bytes=len(attempt.outgoing.body),
+        diff=diff,
+        limits=attempt.guard.limits,
+        trip=attempt.guard.trip,
+        compaction=attempt.guard.compaction,
+        planner_errors=call.failed_stages,
+        usage=bill.usage,
+        cost=bill.cost,
+        direct_cost=bill.direct_cost,
+        miss_cost=bill.miss_cost,
+    )
+    if attempt.plan:
+        return _with_plan(report, attempt.plan, bill)
+    lanes = _lanes(parsed.prompt, 1, False) if parsed.prompt else {"messages": parsed.tokens}
+    return report if attempt.refusal else replace(report, lanes=lanes)
+
+
+def _with_plan(report: Report, plan: Plan, bill: Bill) -> Report:
+    draft, sent, scale = plan.draft, plan.draft.prompt, plan.draft.scale
+    return replace(
+        report,
+        epoch=plan.epoch.hex(),
+        received_tokens=round(report.received_tokens * scale),
+        lanes=_lanes(sent, scale, bool(draft.edits.records or draft.edits.tool_changes)),
+        prefix_digest=(sent.fixed_digest[:8] + sent.messages.digest()[:8]).hex(),
+        key_digest=plan.turn.key.hex(),
+        reset="provider_miss" if bill.provider_missed else plan.sent.reset,
+        common_bytes=plan.sent.size,
+        common_tokens=round(plan.sent.tokens * scale),
+        broke_lane=plan.received.lane,
+        broke_segment=plan.received.segment,
+        received_reset=plan.received.reset,
+        received_common_tokens=round(plan.received.tokens * scale),
+        edits=_edit_names(plan),
+        changes=list(draft.changes),
+    )
+
+
+def _lanes(prompt: Prompt, scale: float, has_records: bool) -> dict[str, int]:
+    """They add up to the whole prompt."""
+    searched = prompt.messages if has_records else ()
+    records = sum(segment.tokens for segment in searched if segment.ours == "records")
+    own = {"stable": prompt.system.tokens, "tools": prompt.prefix_tools.tokens, "records": records}
+    scaled = {lane: int(tokens * scale) for lane, tokens in own.items()}
+    return scaled | {"messages": round(prompt.tokens * scale) - sum(scaled.values())}
+
+
+def _edit_names(plan: Plan) -> list[str]:
+    names = list(plan.draft.names)
+    if "stale_reasoning" in plan.context.retry.remedies:
+        names.append("reasoning_recovered")
+    if plan.context.foreign and "reasoning_stripped" in names:
+        names.append("foreign_reasoning_removed")
+    return names

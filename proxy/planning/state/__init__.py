@@ -1,0 +1,1 @@
+"""What planning keeps in the store. docs/architecture.md lists the keys and their formats."""

@@ -1,0 +1,87 @@
+"""With prompt capture on: keep the texts at which a prefix could break, and show what changed."""
+
+import difflib
+from collections.abc import Iterator
+from itertools import islice
+
+from planners.caching.misses import departed_digest
+from planners.conversation.turn import SHORT
+from planners.plan import Plan
+from providers.content import Part
+from providers.dialect import Dialect
+from providers.prompt import Segment
+from proxy.planning.call import Call
+from proxy.planning.state import keys
+from proxy.planning.state.overlay import StoreOverlay
+from proxy.store.base import Change, Put
+
+_FIELD = "text"
+_FIRST = b""  # names a conversation's first message, which no outline does once it has a reply
+_TTL = 86400
+_MOST_CHARS, _MOST_TEXTS = 200_000, 256
+_DIFF_LINES, _LINE_CHARS = 24, 200
+
+
+async def capture(overlay: StoreOverlay, call: Call, plan: Plan) -> str:
+    """A short diff of the first segment that differs from the request before, as received."""
+    before = await _departed_text(overlay, plan)
+    await overlay.write_now(await call.compute(lambda: list(_new_texts(plan))))
+    seen, prompt = plan.received, plan.context.prompt
+    if before is None or seen.segment is None:
+        return ""
+    lane = {"tools": prompt.prefix_tools, "stable": prompt.system, "messages": prompt.messages}[seen.lane]
+    after = await call.compute(_text, prompt.dialect, lane[seen.segment]) if seen.segment < len(lane) else ""
+    return "\n".join(islice(_diff(before, after), _DIFF_LINES))
+
+
+async def _departed_text(overlay: StoreOverlay, plan: Plan) -> str | None:
+    """What stood where the prefix broke: empty if nothing did, None if it was not captured."""
+    seen, previous = plan.received, plan.context.match.previous
+    if previous is None or seen.segment is None:
+        return None
+    name = departed_digest(previous.received, seen.lane, seen.segment)
+    if not name and (seen.lane, seen.segment) != ("messages", 0):
+        return None if seen.lane == "messages" else ""
+    (stored,) = await overlay.read(
+        [keys.captured(plan.context.tenant, previous.conversation, name or _FIRST)]
+    )
+    return stored[_FIELD].decode() if _FIELD in stored else None
+
+
+def _new_texts(plan: Plan) -> Iterator[Change]:
+    context, seen = plan.context, plan.received
+    prompt, owner = context.prompt, context.conversation
+    known = context.match.shared_messages if context.match.previous else 0
+    new = prompt.messages[known:][-_MOST_TEXTS:]
+    if seen.reset != "none":
+        new += [*prompt.prefix_tools[:_MOST_TEXTS], *prompt.system[:_MOST_TEXTS]]
+    named = {segment.digest[:SHORT]: segment for segment in new}
+    if prompt.messages and not known:
+        named[_FIRST] = prompt.messages[0]
+    for name, segment in named.items():
+        key = keys.captured(context.tenant, owner, name)
+        yield Put(key, _FIELD, _text(prompt.dialect, segment).encode(), _TTL)
+        yield Put(key, keys.OWNER, owner.encode(), _TTL)
+
+
+def _text(dialect: Dialect, segment: Segment) -> str:
+    text = segment.raw.decode() if segment.name else "\n".join(map(_spelled, dialect.parts(segment.raw)))
+    return text[:_MOST_CHARS].encode(errors="replace").decode()
+
+
+def _spelled(part: Part) -> str:
+    """Two calls or two images may differ in nothing but their names."""
+    if part.kind == "text":
+        return part.text
+    label = " ".join(filter(None, (part.kind, part.name[:64], part.ref[:64])))
+    return f"[{label}]\n{part.text}" if part.text else f"[{label}]"
+
+
+def _diff(before: str, after: str) -> Iterator[str]:
+    """From the line at which they part, with long lines cut to where they do."""
+    differing = (at for at, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
+    same = next(differing, min(len(before), len(after)))
+    start = max(before.rfind("\n", 0, same) + 1, same - _LINE_CHARS // 2)
+    old, new = (text[start:].split("\n")[: _DIFF_LINES * 4] if text else [] for text in (before, after))
+    for line in islice(difflib.unified_diff(old, new, n=1, lineterm=""), 3, None):
+        yield line if len(line) <= _LINE_CHARS else f"{line[:_LINE_CHARS]}…"

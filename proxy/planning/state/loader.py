@@ -1,0 +1,166 @@
+"""Load a request's stored state in one round trip, and make the planners' input from it."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from planners.caching.statistics import TrafficStats
+from planners.context import PlanContext, Policy
+from planners.conversation.matching import Match, MatchQuery, find_match
+from planners.editors import tools
+from planners.edits.ledger_format import Head
+from planners.learned_limits import apply_limits
+from providers.parsing.segmenter import Segmenter
+from providers.profiles.catalog import Catalog
+from providers.util import rawjson
+from providers.util.hashing import digest
+from proxy.planning.interface import Target
+from proxy.planning.jobs.windows import Windows
+from proxy.planning.parsing import Content, ParsedRequest
+from proxy.planning.state import keys
+from proxy.planning.state.overlay import Fields
+from proxy.planning.state.stores import Stores
+from proxy.planning.state.tenant import compaction_field, stored_secret
+from proxy.planning.state.traffic import REPEATS_IDS, unpack_limits, unpack_novel, unpack_traffic
+from proxy.planning.state.turns import session_key, unpack_latest, unpack_siblings
+from proxy.settings.planning import PlanningSettings
+from proxy.store.provisional import ProvisionalWrites
+
+
+@dataclass(frozen=True, slots=True)
+class StoredState:
+    """What the store holds about a request, wherever it goes."""
+
+    content: Content
+    match: Match
+    conversation: str
+    head: Head
+    traffic: TrafficStats | None
+    model: Fields  # what has been learnt about the model that the client named
+    secret: str  # the tenant's; empty if the store has none
+    compaction_requested: bool
+
+
+class Loader:
+    """Does all the reading that planning needs."""
+
+    def __init__(
+        self,
+        settings: PlanningSettings,
+        stores: Stores,
+        catalog: Catalog,
+        segmenter: Segmenter,
+        clock: Callable[[], float],
+    ) -> None:
+        self._policy = Policy(**{name: getattr(settings, name) for name in Policy.__struct_fields__})
+        self._stores, self._catalog, self._segmenter = stores, catalog, segmenter
+        self._windows = Windows(clock)
+
+    async def load_state(self, request: ParsedRequest, content: Content) -> StoredState:
+        stores, tenant, hints, template = self._stores, request.tenant, request.hints, content.system.template
+        places = stores.turns.keys_along(tenant, content.prompt.messages, hints.identity)
+        wanted = [
+            keys.tenant_state(tenant),
+            keys.model(tenant, request.model),
+            keys.traffic(tenant, template),
+        ]
+        wanted += places.values()
+        if hints.named:
+            wanted.append(session_key(tenant, hints.identity, template, content.toolset))
+        state, model, traffic, *maps = await stores.overlay.read(wanted)
+        session = unpack_latest(maps.pop()) if hints.named else None
+        found = [(at, unpack_siblings(fields)) for at, fields in zip(places, maps, strict=True) if fields]
+
+        query = MatchQuery(content.prompt, hints, content.variant, template, REPEATS_IDS not in model)
+        match, secret = await request.compute(find_match, query, found, session), stored_secret(state)
+        seen = (turn for _, turns in found for turn in turns.values())
+        head = await stores.ledger.load_head(tenant, match.parent.head if match.parent else "", secret, seen)
+        conversation = _name_conversation(tenant, content, match)
+        if match.previous and match.shared_messages < match.previous.received.count:
+            match = replace(match, latest=stores.turns.latest(tenant, conversation))
+        requested = compaction_field(conversation) in state
+        return StoredState(
+            content, match, conversation, head, unpack_traffic(traffic), model, secret, requested
+        )
+
+    async def load_context(
+        self, request: ParsedRequest, stored: StoredState, target: Target, now: float
+    ) -> PlanContext:
+        tenant, content, model = request.tenant, stored.content, stored.model
+        if target.model != request.model:
+            (model,) = await self._stores.overlay.read([keys.model(tenant, target.model)])
+        profile = self._catalog.profile(target.kind, target.model, request.dialect.name)
+        if profile.lists_window and (listed := await self._windows.look_up(tenant, target)):
+            profile = replace(profile, window=min(listed, profile.window or listed))
+        learned = unpack_limits(model, target.name, now)
+        profile = apply_limits(profile, learned)
+        shares_key = profile.cache_key == "routes" and not request.hints.named
+        return PlanContext(
+            prompt=content.prompt,
+            system=content.system,
+            toolset=content.toolset,
+            variant=content.variant,
+            stated=content.stated,
+            hints=request.hints,
+            tenant=tenant,
+            conversation=stored.conversation,
+            match=stored.match,
+            head=stored.head,
+            traffic=stored.traffic,
+            novel=unpack_novel(model),
+            compaction_requested=stored.compaction_requested,
+            shards=self._stores.traffic.count_request(tenant, content.system.template, now)
+            if shares_key
+            else 1,
+            upstream=target.name,
+            model=target.model,
+            foreign=target.foreign,
+            profile=profile,
+            learned=learned,
+            policy=self._policy,
+            segmenter=self._segmenter,
+            now=now,
+        )
+
+    async def add_first_seen(self, context: PlanContext, writes: ProvisionalWrites) -> PlanContext:
+        """Store these tools and lines if they are new, and fetch those that the editors compare them with."""
+        tenant, prompt, system, store = (
+            context.tenant,
+            context.prompt,
+            context.system,
+            self._stores.write_once,
+        )
+        if tools.is_plain(prompt):
+            key = keys.tools(tenant, context.toolset)
+            first = await store.claim(
+                key, lambda: rawjson.dumps(tools.definitions(prompt, prompt.tools)), writes
+            )
+            context = replace(context, first_tools=_definitions(first))
+        await writes.when_kept(lambda: store.put(keys.lines(tenant, system.template), system.line_ids))
+        previous, edits = context.match.previous, context.head.edits
+        is_own = context.match.proven and previous is context.match.parent
+        if not (previous and is_own and previous.dialect == prompt.dialect.name):
+            return context
+        if previous.toolset not in (b"", context.toolset) and not edits.tools:
+            earlier = await store.get(keys.tools(tenant, previous.toolset))
+            context = replace(context, earlier_tools=_definitions(earlier))
+        if previous.template != system.template and not edits.pin:
+            context = replace(context, earlier_lines=await store.get(keys.lines(tenant, previous.template)))
+        return context
+
+
+def _name_conversation(tenant: str, content: Content, match: Match) -> str:
+    """A new one is named by its first request, so that retries and replicas agree."""
+    if match.branched:
+        return secrets.token_hex(10)
+    if match.previous:
+        return match.previous.conversation
+    return digest(tenant, content.variant, content.prompt.messages.digest()).hex()[:20]
+
+
+@lru_cache(32)
+def _definitions(stored: bytes) -> tuple[str, ...]:
+    return tuple(rawjson.loads(stored)) if stored else ()

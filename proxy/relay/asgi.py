@@ -1,0 +1,107 @@
+"""The door to the provider routes: who is let in, how many at once, and what is said when it goes wrong."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from starlette.types import Receive, Scope, Send
+
+from providers.dialect import Dialect
+from providers.dialects import BY_NAME
+from proxy.access import Access, Caller
+from proxy.errors import Busy, Rejected
+from proxy.metrics import Metrics
+from proxy.relay.body import Bodies, Body
+from proxy.relay.downstream import ClientLeft, Downstream
+from proxy.relay.errors import send_error
+from proxy.relay.headers import by_name
+from proxy.relay.passthrough import Passthrough
+from proxy.relay.planned import PlannedRelay
+from proxy.relay.request import HttpRequest, dialect_of, route_of
+from proxy.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class ProxyApp:
+    def __init__(
+        self,
+        settings: Settings,
+        access: Access,
+        planned: PlannedRelay,
+        passthrough: Passthrough,
+        metrics: Metrics,
+    ) -> None:
+        self.in_flight = 0
+        self.bodies = Bodies(settings)
+        self._settings, self._access, self._metrics = settings, access, metrics
+        self._planned, self._passthrough = planned, passthrough
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        client = Downstream(receive, send, self._settings)
+        self.in_flight += 1
+        self._metrics.in_flight.set(self.in_flight)
+        try:
+            with suppress(ClientLeft):
+                await self._answer(scope, client)
+        finally:
+            client.close()
+            self.in_flight -= 1
+            self._metrics.in_flight.set(self.in_flight)
+
+    async def _answer(self, scope: Scope, client: Downstream) -> None:
+        started, headers = time.perf_counter(), by_name(scope["headers"])
+        dialect, tenant = BY_NAME["chat"], ""
+        try:
+            route = route_of(scope["raw_path"])
+            dialect = dialect_of(route, headers)
+            caller = self._admit(headers)
+            tenant, query = caller.tenant, scope["query_string"].decode("latin-1")
+            await self._serve(
+                client, HttpRequest(scope["method"], route, query, headers, caller, dialect, started)
+            )
+        except Rejected as refusal:
+            self._metrics.refused(refusal.status, refusal.code, tenant)
+            await _send_error_if_unstarted(client, dialect, refusal)
+        except ClientLeft:
+            self._metrics.refused(499, "client_left", tenant)
+        except asyncio.CancelledError:
+            await _send_error_if_unstarted(
+                client, dialect, Busy(503, "prefixd is shutting down.", "shutdown")
+            )
+            raise
+        except Exception:
+            self._metrics.internal_errors.inc()
+            log.exception("the relay failed")
+            await _send_error_if_unstarted(
+                client, dialect, Rejected(500, "prefixd failed; see its log.", "internal_error")
+            )
+
+    def _admit(self, headers: dict[str, str]) -> Caller:
+        self._access.check_browser(headers)
+        if headers.get("upgrade", "").lower() == "websocket":
+            raise Rejected(426, "prefixd speaks HTTP only.", "websocket_unsupported")
+        if self.in_flight > self._settings.max_requests:
+            raise Busy(503, "prefixd has too many requests in flight; see `max_requests`.", "overloaded")
+        caller = self._access.caller(headers)
+        if self._settings.tenant_header:
+            headers.pop(self._settings.tenant_header.lower(), None)
+        return caller
+
+    async def _serve(self, client: Downstream, incoming: HttpRequest) -> None:
+        planned = incoming.route.dialect is not None and incoming.method == "POST"
+        if not (planned or self._passthrough.needs_body(incoming)):
+            await self._passthrough.serve(client, incoming)
+            return
+        body = Body(self.bodies)
+        try:
+            await body.read(client, incoming.headers, incoming.caller.tenant)
+            await (self._planned if planned else self._passthrough).serve(client, incoming, body)
+        finally:
+            body.release()
+
+
+async def _send_error_if_unstarted(client: Downstream, dialect: Dialect, error: Rejected) -> None:
+    if not client.status:
+        await send_error(client, dialect, error)
