@@ -1,4 +1,4 @@
-"""Measure how prefixd scales: with a history's size, with stored conversations, and with open streams.
+"""Measure a request's cost: beside a bare relay, and by history size, stored conversations and open streams.
 
 The provider is simulated and answers at once. It needs Linux, and is best run on an idle machine.
 """
@@ -6,17 +6,17 @@ The provider is simulated and answers at once. It needs Linux, and is best run o
 import argparse
 import asyncio
 
-from benchmarks.speed import growth, population, stall, streams
+from benchmarks.speed import growth, overhead, population, stall, streams
 from benchmarks.speed.rig import Rig
 
-PARTS = {"growth": growth, "stall": stall, "streams": streams, "population": population}
+PARTS = {"overhead": overhead, "growth": growth, "stall": stall, "streams": streams, "population": population}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: all of {', '.join(PARTS)}")
     parser.add_argument("--store", help="a Redis URL; default: SQLite in a temporary folder")
-    parser.add_argument("--scale", type=float, default=1, help="multiply every size and count by this")
+    parser.add_argument("--scale", type=float, default=1, help="multiply sizes, counts and rounds by this")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

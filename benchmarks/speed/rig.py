@@ -1,16 +1,17 @@
 """The processes of a benchmark, and what they use."""
 
 import io
-import os
 import re
 import resource
 import secrets
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
 
@@ -23,6 +24,25 @@ HEADERS = {"content-type": "application/json", "x-api-key": "none", "anthropic-v
 NO_GUARDS = {"max_bytes": 1 << 30, "window": 10**9}
 
 
+class Server(NamedTuple):
+    url: str
+    process: subprocess.Popen
+
+
+@contextmanager
+def _serve(module: str, *arguments: str) -> Iterator[Server]:
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    with subprocess.Popen(
+        [sys.executable, "-m", f"benchmarks.speed.{module}", str(port), *arguments]
+    ) as process:
+        try:
+            eventually(lambda: is_up(url), module)
+            yield Server(url, process)
+        finally:
+            process.kill()
+
+
 class Rig(ExitStack):
     def __init__(self, store: str | None, scale: float) -> None:
         super().__init__()
@@ -31,14 +51,12 @@ class Rig(ExitStack):
     def __enter__(self) -> "Rig":
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        self._folder, port = Path(self.enter_context(tempfile.TemporaryDirectory())), free_port()
-        upstream = self.enter_context(
-            subprocess.Popen([sys.executable, "-m", "benchmarks.speed.upstream", str(port)])
-        )
-        self.callback(upstream.kill)
-        self.upstream = f"http://127.0.0.1:{port}"
-        eventually(lambda: is_up(self.upstream), "The upstream")
+        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.upstream = self.enter_context(_serve("upstream")).url
         return self
+
+    def bare_relay(self) -> AbstractContextManager[Server]:
+        return _serve("bare_relay", self.upstream)
 
     @contextmanager
     def proxy(self, **settings: object) -> Iterator[ProxyProcess]:
@@ -67,9 +85,9 @@ async def post(session: aiohttp.ClientSession, url: str, dialect: str, body: byt
     return response
 
 
-def cpu_ms(proxy: ProxyProcess) -> float:
-    fields = Path(f"/proc/{proxy.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) * 1000 / os.sysconf("SC_CLK_TCK")
+def cpu_ms(server: ProxyProcess | Server) -> float:
+    """By the process's own clock, as `clock_getcpuclockid` names it. /proc counts in steps of 10 ms."""
+    return time.clock_gettime(~server.process.pid << 3 | 2) * 1000
 
 
 def megabytes(proxy: ProxyProcess, field: str = "VmRSS") -> float:

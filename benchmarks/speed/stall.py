@@ -9,6 +9,7 @@ import aiohttp
 
 from benchmarks.speed.histories import Agent, small_body
 from benchmarks.speed.rig import NO_GUARDS, Rig, client, post
+from benchmarks.speed.upstream import TICKS_HEADER
 from tests.support.received import ROUTES
 
 SIZE = 20e6
@@ -33,7 +34,7 @@ async def _gap(url: str, dialect: str, body: bytes) -> str:
         ticking = session.post(
             url + ROUTES[dialect],
             data=small_body(dialect, "Count", stream=True),
-            headers={"x-ticks": "1000000 0.005"},
+            headers={TICKS_HEADER: "1000000 0.005"},
         )
         async with ticking as stream:
             arrivals = await _arrivals_during(stream, post(session, url, dialect, body))

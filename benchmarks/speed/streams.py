@@ -8,6 +8,7 @@ import aiohttp
 
 from benchmarks.speed.histories import small_body
 from benchmarks.speed.rig import Rig, client, cpu_ms, megabytes
+from benchmarks.speed.upstream import TICKS_HEADER
 from tests.support.received import ROUTES
 
 STREAMS, TICKS, SECONDS = 1000, 50, 0.2
@@ -35,7 +36,7 @@ async def rows(rig: Rig) -> AsyncIterator[dict[str, str]]:
 async def _stream(
     session: aiohttp.ClientSession, url: str, dialect: str, number: int, ticks: int
 ) -> tuple[float, float]:
-    body, headers = small_body(dialect, f"Story {number}", stream=True), {"x-ticks": f"{ticks} {SECONDS}"}
+    body, headers = small_body(dialect, f"Story {number}", stream=True), {TICKS_HEADER: f"{ticks} {SECONDS}"}
     async with session.post(url + ROUTES[dialect], data=body, headers=headers) as response:
         opened = time.perf_counter()
         assert (await response.read()).count(b"word ") == ticks

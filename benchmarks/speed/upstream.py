@@ -9,6 +9,7 @@ from aiohttp import web
 from tests.support.received import ROUTES
 
 DIALECTS = {path: name for name, path in ROUTES.items()}
+TICKS_HEADER = "x-ticks"  # how many chunks, and the seconds between them
 TEXT = "Understood."
 WHOLE = {
     "chat": {"choices": [{"message": {"role": "assistant", "content": TEXT}, "finish_reason": "stop"}]},
@@ -39,12 +40,12 @@ async def answer(request: web.Request) -> web.StreamResponse:
     dialect, size = DIALECTS[request.path], 0
     async for chunk in request.content.iter_any():
         size += len(chunk)
-    if "x-ticks" not in request.headers:
+    if TICKS_HEADER not in request.headers:
         names = (
             ("prompt_tokens", "completion_tokens") if dialect == "chat" else ("input_tokens", "output_tokens")
         )
         return web.json_response(WHOLE[dialect] | {"usage": dict(zip(names, (size // 4, 3), strict=True))})
-    count, seconds = request.headers["x-ticks"].split()
+    count, seconds = request.headers[TICKS_HEADER].split()
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await response.prepare(request)
     for _ in range(int(count)):
