@@ -9,10 +9,10 @@ from proxy.checkpoints.archive import Archive
 from proxy.cli import main
 from proxy.relay.planned import PlannedRelay
 from proxy.relay.responses import BufferedResponse, StreamedResponse
-from proxy.relay.sender import Exchange
+from proxy.relay.sender import UpstreamSender
 
 numbers, hoard, bodies = count(), [], []
-serve, deliver, call = PlannedRelay.serve, BufferedResponse.deliver, Exchange._call
+serve, deliver, call = PlannedRelay.serve, BufferedResponse.deliver, UpstreamSender._build_call
 
 
 async def leak_and_crash(self, *arguments):
@@ -43,6 +43,6 @@ async def forget_to_save(self, checkpoint):
 
 if __name__ == "__main__":
     PlannedRelay.serve, BufferedResponse.deliver = leak_and_crash, deliver_an_earlier_body
-    Exchange._call, Archive.save = break_a_tool_pair, forget_to_save
+    UpstreamSender._build_call, Archive.save = break_a_tool_pair, forget_to_save
     StreamedResponse._end = lambda self: self._reader.close()
     sys.exit(main())
