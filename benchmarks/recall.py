@@ -16,7 +16,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from planners.memory.model import Entry
+from planners.memory.model import MemoryEntry
 from planners.memory.recall import Question
 from planners.memory.records import MEMORY, render
 from providers.content import Message, Part
@@ -34,9 +34,11 @@ def words(chance: random.Random, count: int) -> list[str]:
     return chance.choices(VOCABULARY, cum_weights=ZIPF, k=count)
 
 
-def memories(chance: random.Random, count: int) -> list[Entry]:
+def memories(chance: random.Random, count: int) -> list[MemoryEntry]:
     return [
-        Entry(id=f"{n:021x}", project="p", title=" ".join(words(chance, 4)), body=" ".join(words(chance, 30)))
+        MemoryEntry(
+            id=f"{n:021x}", project="p", title=" ".join(words(chance, 4)), body=" ".join(words(chance, 30))
+        )
         for n in range(count)
     ]
 

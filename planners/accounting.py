@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from planners.caching import baseline
 from planners.caching.traffic import fixed_is_warm
 from planners.caching.ttl import lifetime_seconds
-from planners.calibration import is_plausible, learned_scale
+from planners.calibration import compute_scale, is_plausible
 from planners.conversation.matching import fingerprint, is_unique
 from planners.conversation.turn import Turn
 from planners.plan import Plan
@@ -49,7 +49,7 @@ def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -
     turn, estimate = plan.turn, plan.draft.prompt.tokens
     reported = reply.context_tokens or (reply.usage.input if reply.usage else 0)
     if is_plausible(reported, estimate) and reported:
-        turn = replace(turn, tokens=reported, counted=True, scale=learned_scale(reported, estimate))
+        turn = replace(turn, tokens=reported, counted=True, scale=compute_scale(reported, estimate))
     return replace(
         turn,
         unanswered_reset="",

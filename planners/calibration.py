@@ -23,14 +23,14 @@ def scale_for(previous: Turn | None, sent: Prompt, model: str) -> float:
     same_fixed = (previous.sent.tools, previous.sent.system) == fixed_digests(sent)
     if not same_fixed or not is_plausible(previous.tokens, known):
         return previous.scale
-    return (previous.tokens + (sent.tokens - known) * learned_scale(previous.tokens, known)) / sent.tokens
+    return (previous.tokens + (sent.tokens - known) * compute_scale(previous.tokens, known)) / sent.tokens
 
 
 def is_plausible(reported: int, estimated: int) -> bool:
     return _PLAUSIBLE[0] * estimated <= reported <= _PLAUSIBLE[1] * (estimated + _PRIOR_TOKENS)
 
 
-def learned_scale(reported: int, estimated: int) -> float:
+def compute_scale(reported: int, estimated: int) -> float:
     return (reported + _PRIOR_TOKENS) / (estimated + _PRIOR_TOKENS)
 
 

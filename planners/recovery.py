@@ -64,7 +64,7 @@ def withdraw_edits(plan: Plan, failure: Failure) -> Remedy | None:
     return Remedy(_with_refused(replace(context, retry=retry), suspects), own.with_changes(change))
 
 
-def taught_limits(context: PlanContext) -> bool:
+def confirms_limits(context: PlanContext) -> bool:
     """Whether an answer to this attempt confirms what its remedies assumed about the model."""
     return any(remedy != "stale_reasoning" for remedy in context.retry.remedies)
 

@@ -93,7 +93,7 @@ class Access:
     def viewer(self, headers: Mapping[str, str]) -> Viewer:
         if self._loopback and not self._viewers:
             return Viewer(None, is_admin=True)
-        token = headers.get("x-prefixd-key") or _bare(headers.get("authorization", ""))
+        token = headers.get("x-prefixd-key") or _strip_bearer(headers.get("authorization", ""))
         if known := self._viewers.get(_digest(token)):
             return known
         hint = "Send a valid token as `Authorization: Bearer`."
@@ -119,7 +119,7 @@ class Access:
         tenant = None
         if self._viewers:
             for name, value in list(credentials.items()):
-                if (digest := _digest(_bare(value))) in self._viewers:
+                if (digest := _digest(_strip_bearer(value))) in self._viewers:
                     del credentials[name]
                     tenant = tenant or self._tenants.get(digest)
         if "x-prefixd-key" in headers and not (
@@ -138,7 +138,9 @@ class Access:
     def _hashed_tenant(self, credentials: Mapping[str, str]) -> str:
         if not credentials:
             return "anonymous"
-        secret = "\n".join(sorted(set(map(_bare, credentials.values())))).encode(errors="surrogatepass")
+        secret = "\n".join(sorted(set(map(_strip_bearer, credentials.values())))).encode(
+            errors="surrogatepass"
+        )
         return "k-" + hashlib.blake2b(secret, key=self.hash_key, digest_size=12).hexdigest()
 
 
@@ -170,7 +172,7 @@ def _without_default_port(origin: str) -> str:
     return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
 
 
-def _bare(credential: str) -> str:
+def _strip_bearer(credential: str) -> str:
     return credential[7:].strip() if credential[:7].lower() == "bearer " else credential
 
 

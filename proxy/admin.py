@@ -42,7 +42,7 @@ def open_router(services: Services) -> APIRouter:
     @routes.get("/metrics")
     async def metrics() -> Response:
         for upstream in services.routes.upstreams.values():
-            services.metrics.circuit(upstream.name, upstream.circuits.state())
+            services.metrics.set_circuit_state(upstream.name, upstream.circuits.state())
         return Response(await asyncio.to_thread(services.metrics.render), media_type=CONTENT_TYPE_LATEST)
 
     return routes
@@ -60,8 +60,8 @@ def router(services: Services) -> APIRouter:
             "store": {"kind": kind, "healthy": services.store.healthy},
             "viewer": {"tenant": who.tenant, "admin": who.is_admin},
             "worker": {
-                "in_flight": services.front.in_flight,
-                "buffered_bytes": services.front.bodies.held,
+                "in_flight": services.relay.in_flight,
+                "buffered_bytes": services.relay.bodies.held,
                 "tasks": len(asyncio.all_tasks()),
             },
             **services.planning.status(),

@@ -32,7 +32,7 @@ class App(FastAPI):
         if scope["type"] == "http":
             path = scope["path"]
             if not (path.rstrip("/") in _OWN_PATHS or path == "/" or path.startswith("/prefixd/")):
-                return await self.services.front(scope, receive, send)
+                return await self.services.relay(scope, receive, send)
             try:
                 self._admit(by_name(scope["headers"]), path)
             except Rejected as refusal:

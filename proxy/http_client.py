@@ -18,7 +18,7 @@ from yarl import URL
 
 from proxy.settings.server import is_loopback
 
-Body = bytes | AsyncIterable[bytes] | None
+Payload = bytes | AsyncIterable[bytes] | None
 E = TypeVar("E", bound=BaseException)
 _SLICE = 1 << 20
 # Self-hosted servers close an idle connection after 5 s, and a request that crosses that close is lost.
@@ -62,7 +62,7 @@ class ExactRequest(httpx.Request):
     """
 
     def __init__(
-        self, method: str, url: URL, headers: Mapping[str, str], body: Body, extensions: Mapping[str, Any]
+        self, method: str, url: URL, headers: Mapping[str, str], body: Payload, extensions: Mapping[str, Any]
     ) -> None:
         self.method, self.exact_url, self.exact_headers, self.body = method, url, headers, body
         self.url, target = _split_url(url)
@@ -75,7 +75,7 @@ class ExactRequest(httpx.Request):
 
 
 class _Upload(httpx.AsyncByteStream):
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: Payload) -> None:
         self._body = body
 
     def __aiter__(self) -> AsyncIterator[bytes]:
@@ -96,7 +96,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         self._sessions: dict[str, aiohttp.ClientSession] = {}
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        data: Body | AsyncIterable[memoryview]
+        data: Payload | AsyncIterable[memoryview]
         if isinstance(request, ExactRequest):
             url, headers, data = request.exact_url, request.exact_headers, request.body
         else:  # httpx has made a header of any user name and password

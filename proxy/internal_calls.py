@@ -49,7 +49,7 @@ class InternalCall:
     report: Report  # whose call it is, and for which job
 
 
-class Answer(NamedTuple):
+class InternalResponse(NamedTuple):
     body: bytes
     reply: Reply
     cost: float | None
@@ -61,7 +61,7 @@ class InternalCalls:
     def __init__(self, report: Reporter, clock: Callable[[], float]) -> None:
         self._report, self._clock = report, clock
 
-    async def send(self, call: InternalCall, timeout: float) -> Answer:
+    async def send(self, call: InternalCall, timeout: float) -> InternalResponse:
         """Raises `CallFailed`."""
         now, began = self._clock(), time.perf_counter()
         report = replace(call.report, plan=new_plan_id(now), time=now, status=502, ending="upstream_error")
@@ -70,7 +70,7 @@ class InternalCalls:
             reply = call.dialect.replies.read(body)
             usage = reconcile_usage(reply, call.tokens)
             report = replace(report, status=200, ending="done", usage=usage, cost=cost(call.profile, usage))
-            return Answer(body, reply, report.cost)
+            return InternalResponse(body, reply, report.cost)
         finally:
             seconds, size = time.perf_counter() - began, len(call.body)
             self._report(replace(report, own=True, scope="detached", seconds=seconds, sent_bytes=size))

@@ -102,13 +102,13 @@ class Metrics:
             "prefixd_in_flight", "Open requests.", registry=registry, multiprocess_mode="livesum"
         )
 
-    def circuit(self, upstream: str, state: State) -> None:
+    def set_circuit_state(self, upstream: str, state: State) -> None:
         self._circuit.labels(upstream).set(STATES.index(state))
 
-    def stage_failed(self, stage: str) -> None:
+    def count_stage_failure(self, stage: str) -> None:
         self._planner_errors.labels(stage).inc()
 
-    def refused(self, status: int, code: str | None, tenant: str = "") -> None:
+    def count_refusal(self, status: int, code: str | None, tenant: str = "") -> None:
         """Count and log a request that never reached an upstream, and so has no report."""
         self._rejected.labels(status, code or "invalid").inc()
         log_request({"tenant": tenant, "status": status, "ending": "refused", "code": code})
@@ -169,7 +169,7 @@ class Metrics:
         if report.compaction:
             self._compactions.labels(report.compaction.partition(":")[0]).inc()
         for stage in report.planner_errors:
-            self.stage_failed(stage)
+            self.count_stage_failure(stage)
 
     def _model(self, report: Report) -> str:
         """A model earns a label when an upstream has answered for it, while there is room."""

@@ -63,7 +63,7 @@ class Services:
             self.checkpointer,
             self.report,
             background=background,
-            count_failure=metrics.stage_failed,
+            count_failure=metrics.count_stage_failure,
             recall=self.memory.recall(),
             clock=clock,
         )
@@ -82,7 +82,7 @@ class Services:
             near_limit,
         )
         passthrough = Passthrough(settings, routes, dispatcher, metrics)
-        self.front = ProxyApp(settings, self.access, planned, passthrough, metrics)
+        self.relay = ProxyApp(settings, self.access, planned, passthrough, metrics)
 
     def report(self, report: Report) -> None:
         for reporter in (self.metrics.record, log_report, self.journal.record):
@@ -112,7 +112,7 @@ class Services:
     async def _let_requests_report(self) -> None:
         """The server cancels what is still open at its deadline, but does not wait for it to unwind."""
         for _ in range(100):
-            if self.front.in_flight:
+            if self.relay.in_flight:
                 await asyncio.sleep(0.01)
 
 

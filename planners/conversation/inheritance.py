@@ -37,7 +37,7 @@ def _for_this_history(context: PlanContext, parent: Turn, edits: Edits) -> Edits
     if departs:
         edits = edits.within(match.shared_messages)
     if parent.variant != context.variant:
-        edits = _without_a_siblings_own(context, parent, edits)
+        edits = _without_sibling_records(context, parent, edits)
     if len(edits.records) == len(records):
         return edits
     edits = additions.recount_added(edits)
@@ -45,11 +45,11 @@ def _for_this_history(context: PlanContext, parent: Turn, edits: Edits) -> Edits
     goes_on = context.rewrote_history or context.prompt.messages.newest_exchange > parent.received.settled
     if departs and goes_on and match.proven:
         stranded = [record for record in records if record.at > match.shared_messages]
-        return replace(edits, records=edits.records + _carried_forward(context, stranded))
+        return replace(edits, records=edits.records + _carry_forward(context, stranded))
     return edits
 
 
-def _carried_forward(context: PlanContext, stranded: list[Record]) -> tuple[Record, ...]:
+def _carry_forward(context: PlanContext, stranded: list[Record]) -> tuple[Record, ...]:
     """Those of the caller's own that still count. Ours are made afresh."""
     latest = newest([*stranded, *context.stated])
     return tuple(
@@ -60,7 +60,7 @@ def _carried_forward(context: PlanContext, stranded: list[Record]) -> tuple[Reco
     )
 
 
-def _without_a_siblings_own(context: PlanContext, parent: Turn, edits: Edits) -> Edits:
+def _without_sibling_records(context: PlanContext, parent: Turn, edits: Edits) -> Edits:
     records = edits.records
     if context.match.shared_messages == len(context.prompt.messages):
         # A retry with other values: what its sibling was told on this turn is not its own.

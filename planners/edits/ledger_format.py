@@ -17,7 +17,7 @@ class UnknownFormat(ValueError):
     pass
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class LedgerEntry(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     parent: str  # empty when the entry stands alone
     since: float  # when the oldest entry that it depends on was written
@@ -34,14 +34,14 @@ class Head(Struct, frozen=True):
     since: float = 0.0
 
 
-def entry_for(head: Head, edits: Edits, now: float, max_age: float) -> Entry:
+def entry_for(head: Head, edits: Edits, now: float, max_age: float) -> LedgerEntry:
     """Start afresh before the entries that it depends on expire."""
     extends = head.id and now - head.since < max_age
     old = head.edits if extends else NO_EDITS
     pairs = enumerate(zip(old.records, edits.records, strict=False))
     kept = next((index for index, (a, b) in pairs if a != b), min(len(old.records), len(edits.records)))
     names = [name for name in Edits.__struct_fields__ if name != "records"]
-    return Entry(
+    return LedgerEntry(
         parent=head.id if extends else "",
         since=head.since if extends else now,
         changes={name: getattr(edits, name) for name in names if getattr(edits, name) != getattr(old, name)},
@@ -50,23 +50,23 @@ def entry_for(head: Head, edits: Edits, now: float, max_age: float) -> Entry:
     )
 
 
-def apply(parent: Head, entry_id: str, entry: Entry) -> Head:
+def apply(parent: Head, entry_id: str, entry: LedgerEntry) -> Head:
     changed = msgspec.convert(entry.changes, Edits)
     changes = {name: getattr(changed, name) for name in entry.changes}
     kept = parent.edits.records[: len(parent.edits.records) - entry.withdrawn]
     return Head(entry_id, replace(parent.edits, records=kept + entry.records, **changes), entry.since)
 
 
-def encode(entry: Entry) -> bytes:
+def encode(entry: LedgerEntry) -> bytes:
     """JSON, because MessagePack cannot hold the lone surrogates that users' text may."""
     return rawjson.dumps(msgspec.to_builtins(entry))
 
 
-def decode(raw: bytes) -> Entry:
+def decode(raw: bytes) -> LedgerEntry:
     try:
         fields = rawjson.loads(raw)
         if fields["version"] in _READABLE:
-            return msgspec.convert(fields, Entry)
+            return msgspec.convert(fields, LedgerEntry)
     except (ValueError, LookupError, TypeError):
         pass
     raise UnknownFormat

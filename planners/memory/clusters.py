@@ -21,7 +21,7 @@ def similarity(one: frozenset[str], other: frozenset[str]) -> float:
     return shared / (len(one) + len(other) - shared) if shared else 0
 
 
-def clusters(memories: Mapping[str, frozenset[str]], threshold: float) -> list[Cluster]:
+def find_clusters(memories: Mapping[str, frozenset[str]], threshold: float) -> list[Cluster]:
     """Disjoint clusters, best first, in each of which every two members reach the threshold."""
     pairs = sorted(_similar_pairs(memories, threshold), key=lambda pair: (-pair[0], pair[1:]))
     neighbours: dict[str, list[str]] = defaultdict(list)

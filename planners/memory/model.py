@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
-Kind = Literal["user", "project", "reference", "feedback"]
+MemoryType = Literal["user", "project", "reference", "feedback"]
 Status = Literal["active", "superseded"]
 
 GLOBAL = ""  # the project of a memory that all of a tenant's requests may see
@@ -23,7 +23,7 @@ class Fact(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     title: str
     body: str
-    type: Kind = "project"
+    type: MemoryType = "project"
     tags: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -49,7 +49,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
         _check_length("section", self.text, MAX_TEXT)
 
 
-class Entry(Fact, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class MemoryEntry(Fact, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A stored memory."""
 
     id: str
@@ -88,9 +88,9 @@ class Entry(Fact, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def ends_with(self, text: str) -> bool:
         """Whether this is its latest statement, but for case and spacing."""
-        return folded(text) == folded(self.sections[-1].text if self.sections else self.body)
+        return fold_text(text) == fold_text(self.sections[-1].text if self.sections else self.body)
 
-    def merged(self, text: str, conversations: Sequence[str], now: float) -> "Entry":
+    def with_section(self, text: str, conversations: Sequence[str], now: float) -> "MemoryEntry":
         return replace(
             self,
             sections=(*self.sections, Section(text, now)),
@@ -99,7 +99,7 @@ class Entry(Fact, frozen=True, kw_only=True, forbid_unknown_fields=True):
             revision=self.revision + 1,
         )
 
-    def succeeded_by(self, successors: Sequence[str], now: float) -> "Entry":
+    def with_successors(self, successors: Sequence[str], now: float) -> "MemoryEntry":
         """With no successors, the memory is active again."""
         return replace(
             self,
@@ -114,7 +114,7 @@ def project_name(typed: str) -> str:
     return unicodedata.normalize("NFC", typed.strip())
 
 
-def folded(text: str) -> str:
+def fold_text(text: str) -> str:
     return " ".join(text.casefold().split())
 
 

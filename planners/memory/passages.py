@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from planners.compaction.cut import Cut
-from planners.memory.records import Record, cost
+from planners.memory.records import RecordUpdate, cost
 from providers.content import Message, Part
 
 PASSAGE = "passage:"
@@ -25,7 +25,7 @@ _NAME_LIKE = re.compile(r"[_/]|\w\w\.[A-Za-z]|[a-z][A-Z]|[A-Za-z]-?\d|\d[A-Za-z]
 _DEFINED = re.compile(r"\b(?:def|class|function|fn|func|struct|enum|interface|type|const)\s+(\w{5,})")
 
 
-class Place(NamedTuple):
+class Span(NamedTuple):
     message: int
     part: int
     start: int
@@ -37,7 +37,7 @@ class Place(NamedTuple):
 
 
 class Mention(NamedTuple):
-    place: Place
+    place: Span
     defines: bool  # the name's definition, or the start of what a call that named it returned
 
 
@@ -58,27 +58,27 @@ def names(text: str) -> list[str]:
 def build_index(history: Sequence[Message], cut: Cut) -> Index:
     """The newest mentions come first, since they are the least likely to be out of date."""
     index: dict[str, list[Mention]] = {}
-    answers: dict[str, Place] = {}
+    answers: dict[str, Span] = {}
     left = INDEX_CHARS
     for at in reversed(range(cut.start, cut.end)):
         for number, part in enumerate(history[at].parts):
             text = _text(part)[:left]
             left -= len(text)
             for start, end in _spans(text):
-                place, passage = Place(at, number, start, end), text[start:end]
+                place, passage = Span(at, number, start, end), text[start:end]
                 if part.kind == "result" and not start:
                     answers[part.ref] = place
                 answer = answers.get(part.ref) if part.kind == "call" else None
                 if answer and answer.end > len(text):  # the call only asked; its result has the substance
-                    _file(index, names(passage), answer, defined=None)
+                    _add_mentions(index, names(passage), answer, defined=None)
                 else:
-                    _file(index, names(passage), place, set(_DEFINED.findall(passage)))
+                    _add_mentions(index, names(passage), place, set(_DEFINED.findall(passage)))
         if not left:
             break
     return index
 
 
-def asked_names(turn: Sequence[Message], index: Index) -> list[str]:
+def find_asked_names(turn: Sequence[Message], index: Index) -> list[str]:
     """The turn's names that the cut holds too: what was said before what tools printed, then the rarest."""
     parts = [part for message in turn for part in message.parts]
     printed: dict[str, bool] = {}
@@ -97,22 +97,22 @@ def choose(
     turn: Sequence[Message],
     live: Mapping[str, str],
     tokens: int,
-) -> list[Record]:
+) -> list[RecordUpdate]:
     """The few passages that best explain names of which the prompt has no other trace than the digest's."""
-    asked = asked_names(turn, index)
+    asked = find_asked_names(turn, index)
     if not asked:
         return []
     kept = (*range(cut.start), *range(cut.end, len(history) - len(turn)))
-    earlier = "\n".join([_joined(history[at] for at in kept), *live.values()])
+    earlier = "\n".join([_join_texts(history[at] for at in kept), *live.values()])
     missing = {name for name in asked if name not in earlier}
-    in_prompt = [earlier, cut.digest, _joined(turn)]
-    records: list[Record] = []
+    in_prompt = [earlier, cut.digest, _join_texts(turn)]
+    records: list[RecordUpdate] = []
     for place, explained in _best_places(index, [name for name in asked if name in missing]):
         if place.key in live or missing.isdisjoint(explained):
             continue
         passage = _text(history[place.message].parts[place.part])[place.start : place.end].strip("\n")
         text = f"Compacted earlier, and maybe out of date; it concerns {explained[0]}:\n{passage}"
-        if not _is_news(passage, in_prompt):
+        if not _is_missing_from(passage, in_prompt):
             missing.difference_update(explained)
         elif cost(text) <= tokens:
             records.append((place.key, text))
@@ -124,7 +124,9 @@ def choose(
     return records
 
 
-def _file(index: dict[str, list[Mention]], found: list[str], place: Place, defined: set[str] | None) -> None:
+def _add_mentions(
+    index: dict[str, list[Mention]], found: list[str], place: Span, defined: set[str] | None
+) -> None:
     """With None for `defined`, the place defines every name."""
     for name in found:
         if name not in index and len(index) >= INDEX_NAMES:
@@ -137,9 +139,9 @@ def _file(index: dict[str, list[Mention]], found: list[str], place: Place, defin
             mentions[-1] = Mention(place, defines)
 
 
-def _best_places(index: Index, asked: Sequence[str]) -> list[tuple[Place, list[str]]]:
-    scores: dict[Place, float] = defaultdict(float)
-    explained: dict[Place, list[str]] = defaultdict(list)
+def _best_places(index: Index, asked: Sequence[str]) -> list[tuple[Span, list[str]]]:
+    scores: dict[Span, float] = defaultdict(float)
+    explained: dict[Span, list[str]] = defaultdict(list)
     for name in asked:
         for place, defines in index[name]:
             scores[place] += (3 if defines else 1) / math.sqrt(len(index[name]))
@@ -148,7 +150,7 @@ def _best_places(index: Index, asked: Sequence[str]) -> list[tuple[Place, list[s
     return [(place, explained[place]) for place in best]
 
 
-def _is_news(passage: str, in_prompt: Sequence[str]) -> bool:
+def _is_missing_from(passage: str, in_prompt: Sequence[str]) -> bool:
     """Whether the prompt lacks most of it. A file that was just read again needs no older copy."""
     lines = sorted(filter(None, map(str.strip, passage.split("\n"))), key=len)[-8:]
     known = sum(any(line in text for text in in_prompt) for line in lines)
@@ -167,7 +169,7 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
         start = end
 
 
-def _joined(messages: Iterable[Message]) -> str:
+def _join_texts(messages: Iterable[Message]) -> str:
     return "\n".join(_text(part) for message in messages for part in message.parts)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from planners.memory.model import Entry, Fact
-from planners.memory.ranking import indexed
+from planners.memory.model import Fact, MemoryEntry
+from planners.memory.ranking import index_memory
 from planners.memory.terms import terms
 
 MAX_FACTS = 24
@@ -58,7 +58,7 @@ def transcripts(evidence: Iterable[tuple[str, str]]) -> Iterator[str]:
         yield "\n".join(lines)
 
 
-def shown(entries: Sequence[Entry]) -> str:
+def format_memories(entries: Sequence[MemoryEntry]) -> str:
     by_age = sorted(entries, key=lambda entry: (entry.updated, entry.id))
     facts = ({"title": e.title, "type": e.type, "body": e.text, "tags": e.tags} for e in by_age)
     return "\n".join(json.dumps(fact, ensure_ascii=False) for fact in facts)
@@ -76,25 +76,25 @@ def read_facts(answer: str) -> list[Fact]:
     return list(dict.fromkeys(map(_fact, listed)))
 
 
-def read_split(answer: str, source: Entry) -> list[Fact]:
+def read_split(answer: str, source: MemoryEntry) -> list[Fact]:
     """The pieces, or none if the memory should stay whole."""
     pieces = read_facts(answer)
-    return _faithful(pieces, [source]) if len(pieces) > 1 else []
+    return _check_coverage(pieces, [source]) if len(pieces) > 1 else []
 
 
-def read_consolidation(answer: str, sources: Sequence[Entry]) -> list[Fact]:
+def read_consolidation(answer: str, sources: Sequence[MemoryEntry]) -> list[Fact]:
     """The one memory that replaces the sources, or none if they differ."""
     verdict = _object_in(answer)
     if not isinstance(verdict.get("same"), bool):
         raise BadAnswer("it has no verdict")
-    return _faithful([_fact(verdict.get("memory"))], sources) if verdict["same"] else []
+    return _check_coverage([_fact(verdict.get("memory"))], sources) if verdict["same"] else []
 
 
-def _faithful(facts: list[Fact], sources: Sequence[Entry]) -> list[Fact]:
+def _check_coverage(facts: list[Fact], sources: Sequence[MemoryEntry]) -> list[Fact]:
     """Well-formed nonsense must not take a memory out of recall."""
     kept = set(terms(" ".join(text for fact in facts for text in (fact.title, fact.body, *fact.tags))))
     for source in sources:
-        said = indexed(source).terms
+        said = index_memory(source).terms
         if len(said & kept) < MIN_KEPT * len(said):
             raise BadAnswer(f"it leaves out most of memory {source.id}")
     return facts

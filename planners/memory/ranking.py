@@ -7,18 +7,18 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from planners.memory.model import Entry
+from planners.memory.model import MemoryEntry
 from planners.memory.terms import heading_terms, terms
 
 QUERY_TERMS = 48
 QUERY_CHARS = 1500  # from each end of a text: people ask before or after what they paste
 POSTINGS = 400  # read for one question, however many memories there are
-BY_CHANCE = 3  # a match is telling if at most this many memories would share its terms by chance
+BY_CHANCE = 3  # a match is significant if at most this many memories would share its terms by chance
 RUNNER_UP = 0.4  # the share of the best score below which a match is noise
 
 
-class Indexed(Struct, frozen=True):
-    entry: Entry
+class IndexedMemory(Struct, frozen=True):
+    entry: MemoryEntry
     terms: frozenset[str]
 
 
@@ -32,15 +32,15 @@ class Frequencies(Struct, frozen=True):
         return math.log(1 + self.total / self.holders[term])
 
 
-class Match(Struct, frozen=True):
-    entry: Entry
+class SearchHit(Struct, frozen=True):
+    entry: MemoryEntry
     score: float
-    telling: bool  # strong enough to put into a prompt unasked
+    significant: bool  # strong enough to put into a prompt unasked
 
 
-def indexed(entry: Entry) -> Indexed:
+def index_memory(entry: MemoryEntry) -> IndexedMemory:
     said = terms("\n".join((entry.body, *(section.text for section in entry.sections))))
-    return Indexed(entry, frozenset((*heading_terms(entry), *said)))
+    return IndexedMemory(entry, frozenset((*heading_terms(entry), *said)))
 
 
 def query_terms(texts: Sequence[str]) -> list[str]:
@@ -74,22 +74,24 @@ def nominate(postings: Mapping[str, Sequence[str]], frequencies: Frequencies, co
     return [id for _, id in heapq.nlargest(count, zip(scores.values(), scores, strict=True))]
 
 
-def rank(candidates: Iterable[Indexed], asked: Sequence[str], frequencies: Frequencies) -> list[Match]:
+def rank(
+    candidates: Iterable[IndexedMemory], asked: Sequence[str], frequencies: Frequencies
+) -> list[SearchHit]:
     """Best first; of equals, the most recently changed."""
     matches = [_match(candidate, len(asked), frequencies) for candidate in candidates]
     return sorted(matches, key=lambda match: (-match.score, -match.entry.updated, match.entry.id))
 
 
-def relevant(matches: Sequence[Match]) -> list[Entry]:
-    telling = [match for match in matches if match.telling]
-    return [match.entry for match in telling if match.score >= RUNNER_UP * telling[0].score]
+def select_relevant(matches: Sequence[SearchHit]) -> list[MemoryEntry]:
+    significant = [match for match in matches if match.significant]
+    return [match.entry for match in significant if match.score >= RUNNER_UP * significant[0].score]
 
 
-def _match(candidate: Indexed, asked: int, frequencies: Frequencies) -> Match:
+def _match(candidate: IndexedMemory, asked: int, frequencies: Frequencies) -> SearchHit:
     shared = [term for term in frequencies.holders if term in candidate.terms]
     heading = set(heading_terms(candidate.entry)).intersection(shared)
     score = sum(frequencies.weight(term) * (1.5 if term in heading else 1) for term in shared)
     score /= 1 + len(candidate.terms) / 200  # a long memory shares words with anything
     by_chance = frequencies.total * math.prod(frequencies.holders[t] / frequencies.total for t in shared)
     singled_out = by_chance <= BY_CHANCE and (len(shared) > 1 or bool(heading))
-    return Match(candidate.entry, score, singled_out or 2 * len(shared) >= asked)
+    return SearchHit(candidate.entry, score, singled_out or 2 * len(shared) >= asked)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from planners.memory.model import Entry
+from planners.memory.model import MemoryEntry
 from providers.parsing.tokens import BYTES_PER_TOKEN
 
 MEMORY = "memory:"
 FRAME_TOKENS = 30  # what quoting a record adds to it
 GAP = "\n[…]\n"
 
-Record = tuple[str, str | None]  # no text makes it a tombstone
+RecordUpdate = tuple[str, str | None]  # no text makes it a tombstone
 
 
 def cost(text: str) -> int:
@@ -26,7 +26,7 @@ def live_ids(live: Mapping[str, str]) -> list[str]:
     return [key.removeprefix(MEMORY) for key in live if key.startswith(MEMORY)]
 
 
-def render(entry: Entry, tokens: int) -> str:
+def render(entry: MemoryEntry, tokens: int) -> str:
     """A memory too long for a turn keeps its opening and its newest sections."""
     text = f"{entry.title} ({entry.type} memory)\n{entry.text}"
     if cost(text) <= tokens:
@@ -38,11 +38,11 @@ def render(entry: Entry, tokens: int) -> str:
 
 def memory_records(
     live: Mapping[str, str],
-    standing: Sequence[Entry],
-    wanted: Iterable[Entry],
+    standing: Sequence[MemoryEntry],
+    wanted: Iterable[MemoryEntry],
     turn_tokens: int,
     prompt_tokens: int,
-) -> list[Record]:
+) -> list[RecordUpdate]:
     """`standing` are the live memories that are still active. The other live ones are withdrawn."""
     kept = {MEMORY + entry.id for entry in standing}
     records: dict[str, str | None] = {key: None for key in live if key.startswith(MEMORY) and key not in kept}

@@ -64,7 +64,7 @@ class Catalog:
             return profile
         return replace(
             profile,
-            window=fields.get("window", _usable(listing.window, rules)),
+            window=fields.get("window", _usable_window(listing.window, rules)),
             rates=fields.get("rates", listing.rates),
         )
 
@@ -76,7 +76,7 @@ def _read_override(number: int, table: Mapping[str, Any]) -> Rule:
         raise ValueError(f"profiles, entry {number}: {error}") from None
 
 
-def _usable(window: int | None, rules: Sequence[Rule]) -> int | None:
+def _usable_window(window: int | None, rules: Sequence[Rule]) -> int | None:
     reserved = next((rule.reserved_output for rule in reversed(rules) if rule.reserved_output is not None), 0)
     # A family's small-window chat variants keep no such room.
     return window - reserved if window and window > reserved else window

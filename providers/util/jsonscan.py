@@ -49,7 +49,9 @@ def count_values(raw: bytes, limit: int) -> int:
         return count
     count = 0
     for _, piece, quoted in _slices(raw):
-        if (count := count + len(_unquoted(piece.translate(None, _NOT_COUNTED_OR_QUOTE), quoted))) > limit:
+        if (
+            count := count + len(_strip_strings(piece.translate(None, _NOT_COUNTED_OR_QUOTE), quoted))
+        ) > limit:
             break
     return count
 
@@ -61,7 +63,7 @@ def children(raw: Buffer, deepest: int | None = None) -> Iterator[tuple[int, int
     """
     depth = start = 0
     for offset, piece, quoted in _slices(raw):
-        marks = _unquoted(piece.translate(None, _NOT_MARKS), quoted)
+        marks = _strip_strings(piece.translate(None, _NOT_MARKS), quoted)
         if not marks:
             continue
         depths = list(accumulate(memoryview(marks.translate(_STEPS, b",")).cast("b"), initial=depth))
@@ -102,5 +104,5 @@ def _slices(raw: Buffer) -> Iterator[tuple[int, bytes, bool]]:
         offset += len(piece) + (piece[-1] == _BACKSLASH)  # what it escapes is no mark
 
 
-def _unquoted(marks: bytes, quoted: bool) -> bytes:
+def _strip_strings(marks: bytes, quoted: bool) -> bytes:
     return b"".join(marks.replace(b'""', b"").split(b'"')[quoted::2])

@@ -21,7 +21,7 @@ def load(data: bytes) -> Any:
     """None when it is not JSON. Of what is too complex to parse, only the small outer members are read."""
     try:
         if len(data) > ALWAYS_PARSABLE_BYTES and not is_parsable(data):
-            return _pruned(data, 2)
+            return _load_outer_members(data, 2)
         try:
             return _decode(data)
         except (msgspec.DecodeError, UnicodeDecodeError):  # msgspec refuses lone surrogates
@@ -30,7 +30,7 @@ def load(data: bytes) -> Any:
         return None
 
 
-def _pruned(data: Buffer, levels: int) -> Object:
+def _load_outer_members(data: Buffer, levels: int) -> Object:
     """Usage lies one level down in a reply, and two in the last event of a stream."""
     pruned: Object = {}
     for name, value in islice(rawjson.scan_members(data), _MOST_MEMBERS):
@@ -40,7 +40,7 @@ def _pruned(data: Buffer, levels: int) -> Object:
         elif value[0] == ord("["):
             pruned[key] = [None]  # not empty, but with nothing to read
         elif value[0] == ord("{") and levels > 1:
-            pruned[key] = _pruned(value, levels - 1)
+            pruned[key] = _load_outer_members(value, levels - 1)
     return pruned
 
 

@@ -15,14 +15,21 @@ from msgspec.structs import asdict, replace
 from proxy.checkpoints import pieces
 from proxy.checkpoints.checkpoint import Checkpoint, CheckpointInfo
 from proxy.checkpoints.original import Hit, Original, find
-from proxy.checkpoints.record import Record, Unreadable, index_key, load, piece_key, record_key
+from proxy.checkpoints.record import (
+    CheckpointRecord,
+    UnreadableArchive,
+    index_key,
+    load,
+    piece_key,
+    record_key,
+)
 from proxy.store import holds
 from proxy.store.base import Change, Conflict, Delete, Expect, Put, Store, tenant_prefix
 
 MAX_CHAIN = 64  # then a checkpoint holds everything again, which bounds the work of the next
 _READ_PAGE = 64
 
-Records = list[Record]
+Records = list[CheckpointRecord]
 Hits = list[Hit]
 Items = list[bytes]
 
@@ -64,7 +71,7 @@ class Archive:
         if not await holds.delete_unheld(self._store, hold, deletions):
             await self._store.write([Put(index, checkpoint.id, b"", self._ttl)])
 
-    async def get(self, tenant: str | None, checkpoint: str) -> Record | None:
+    async def get(self, tenant: str | None, checkpoint: str) -> CheckpointRecord | None:
         if tenant is None:
             keys = [key async for key in self._record_keys(None) if key.endswith(f"{{{checkpoint}}}")]
         else:
@@ -86,12 +93,12 @@ class Archive:
         records = []
         for start in range(0, len(keys), _READ_PAGE):
             for stored in await self._store.read(keys[start : start + _READ_PAGE]):
-                with suppress(KeyError, Unreadable):
+                with suppress(KeyError, UnreadableArchive):
                     records.append(load(stored["record"]))
         return sorted(records, key=lambda record: (record.time, record.count), reverse=True)
 
-    async def original(self, record: Record) -> Original:
-        """The whole conversation up to this checkpoint. Raises `Unreadable` rather than give a part."""
+    async def original(self, record: CheckpointRecord) -> Original:
+        """All messages up to this checkpoint. Raises `UnreadableArchive` if any is missing."""
         head, raw = b"", Items()
         for link in await self._chain(record):
             head, *messages = await self._items(link)
@@ -104,14 +111,14 @@ class Archive:
         """Messages that hold the phrase, from the newest checkpoints first."""
         hits: dict[tuple[str, str, int, str], Hit] = {}
         for record in await self.list(tenant, conversation):
-            with suppress(Unreadable):
+            with suppress(UnreadableArchive):
                 for hit in await asyncio.to_thread(find, record, (await self._items(record))[1:], phrase):
                     hits.setdefault((record.tenant, record.conversation, hit.index, hit.excerpt), hit)
             if len(hits) >= limit:
                 break
         return [*hits.values()][:limit]
 
-    async def delete(self, record: Record, *, later: bool = False) -> int:
+    async def delete(self, record: CheckpointRecord, *, later: bool = False) -> int:
         """Raises `InUse` if later checkpoints build on this one, unless they are to go too."""
         doomed = {record.id}
         relatives = await self.list(record.tenant, record.conversation)
@@ -148,11 +155,11 @@ class Archive:
             for key in chain.from_iterable([link.key, *link.piece_keys] for link in links):
                 changes += [Expect(key, "held", b""), Put(key, "held", b"", self._ttl)]
             await self._store.write(changes)
-        except (Unreadable, Conflict):
+        except (UnreadableArchive, Conflict):
             return []
         return links
 
-    async def _write(self, checkpoint: Checkpoint, start: int) -> Record:
+    async def _write(self, checkpoint: Checkpoint, start: int) -> CheckpointRecord:
         record, packed = await asyncio.to_thread(_pack, checkpoint, start)
         ttl, index = self._ttl, index_key(record.tenant, record.conversation)
         # Listed first, so that erasure also finds what a writer left when it died.
@@ -167,23 +174,25 @@ class Archive:
         )
         return record
 
-    async def _chain(self, record: Record) -> Records:
+    async def _chain(self, record: CheckpointRecord) -> Records:
         """Oldest first."""
         links = [record]
         while links[0].start:
             earlier = await self.get(record.tenant, links[0].previous)
             if earlier is None or earlier.count < links[0].start or earlier in links:
-                raise Unreadable(f"checkpoint {record.id} builds on {links[0].previous}, which is gone")
+                raise UnreadableArchive(
+                    f"checkpoint {record.id} builds on {links[0].previous}, which is gone"
+                )
             links.insert(0, earlier)
         return links
 
-    async def _items(self, record: Record) -> Items:
+    async def _items(self, record: CheckpointRecord) -> Items:
         """The head, then the messages that this one checkpoint holds."""
         try:
             packed = [(await self._store.read([key]))[0]["data"] for key in record.piece_keys]
             return await asyncio.to_thread(pieces.unpack, packed)
         except (KeyError, ValueError) as error:
-            raise Unreadable(f"part of checkpoint {record.id} is missing or damaged") from error
+            raise UnreadableArchive(f"part of checkpoint {record.id} is missing or damaged") from error
 
     async def _erase(self, tenant: str, conversation: str, checkpoints: Sequence[str]) -> int:
         erased = 0
@@ -211,10 +220,10 @@ def _deletions(tenant: str, checkpoint: str, fields: Iterable[str]) -> list[Dele
     return [Delete(key) for key in keys]
 
 
-def _pack(checkpoint: Checkpoint, start: int) -> tuple[Record, Items]:
+def _pack(checkpoint: Checkpoint, start: int) -> tuple[CheckpointRecord, Items]:
     items = [checkpoint.head, *(checkpoint.raw[index] for index in range(start, len(checkpoint.raw)))]
     packed = pieces.pack(items)
-    record = Record(
+    record = CheckpointRecord(
         **asdict(replace(checkpoint.info(), start=start)),
         count=len(checkpoint.raw),
         size=sum(map(len, items)),

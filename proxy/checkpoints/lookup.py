@@ -1,7 +1,7 @@
 """What the admin API and the command share: acting on an id whose tenant may not be known."""
 
 from proxy.checkpoints.archive import Archive
-from proxy.checkpoints.record import Record
+from proxy.checkpoints.record import CheckpointRecord
 from proxy.planning.state.tenant import request_compaction
 from proxy.store.base import Store
 
@@ -14,7 +14,7 @@ class Ambiguous(Exception):
     pass
 
 
-async def find_record(archive: Archive, tenant: str | None, name: str) -> Record:
+async def find_record(archive: Archive, tenant: str | None, name: str) -> CheckpointRecord:
     """The checkpoint with this id, or the newest of the conversation with this id."""
     record = await archive.get(tenant, name)
     records = [record] if record else await archive.list(tenant, name)

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from providers.util import rawjson
-from proxy.checkpoints.record import Record
+from proxy.checkpoints.record import CheckpointRecord
 
 _NOT_TEXT = {"type", "role", "id", "status", "cache_control", "signature", "encrypted_content"}
 _ENCODED = re.compile(r"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/=]{1024,}")
@@ -16,7 +16,7 @@ _CONTEXT_CHARS = 60
 
 
 class Original(Struct):
-    record: Record
+    record: CheckpointRecord
     head: bytes
     raw: list[bytes]
 
@@ -38,7 +38,7 @@ class Original(Struct):
 
 
 class Hit(Struct):
-    record: Record
+    record: CheckpointRecord
     index: int
     role: str
     excerpt: str
@@ -56,7 +56,7 @@ def role_and_text(raw: bytes) -> tuple[str, str]:
     return str(role or "user"), "\n".join(_texts(message))
 
 
-def find(record: Record, raw: list[bytes], phrase: str) -> list[Hit]:
+def find(record: CheckpointRecord, raw: list[bytes], phrase: str) -> list[Hit]:
     """`raw` holds the messages from the record's `start`. Case and the kind of white space are ignored."""
     pattern = re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
     hits = []

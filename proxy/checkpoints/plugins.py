@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _MAX_THREADS = 64  # for each provider; a call that hangs keeps its thread
 
 
-class Provider(Protocol):
+class CheckpointProvider(Protocol):
     """`save(messages)`, sync or async, may return text for the digest.
 
     It is also given `checkpoint` and, at version 2, `require_checkpoint`, if its signature takes them.
@@ -35,7 +35,7 @@ class ProviderFailed(Exception):
 
 
 class Plugin:
-    def __init__(self, name: str, provider: Provider) -> None:
+    def __init__(self, name: str, provider: CheckpointProvider) -> None:
         self.name, self._save = name, provider.save
         self.version = getattr(provider, "checkpoint_version", 1)
         if self.version not in (1, 2):

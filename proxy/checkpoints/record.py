@@ -17,11 +17,11 @@ from proxy.store.base import tenant_prefix
 VERSION = 1
 
 
-class Unreadable(Exception):
+class UnreadableArchive(Exception):
     """An archive is incomplete, damaged or of an unknown version."""
 
 
-class Record(CheckpointInfo):
+class CheckpointRecord(CheckpointInfo):
     count: int  # messages in the whole history, of which this checkpoint holds those from `start`
     size: int  # the bytes that it holds, before compression
     pieces: list[str]
@@ -42,14 +42,14 @@ class Record(CheckpointInfo):
         return json.dumps(msgspec.structs.asdict(self)).encode()  # a name may hold a lone surrogate
 
 
-def load(stored: bytes) -> Record:
+def load(stored: bytes) -> CheckpointRecord:
     try:
         fields = json.loads(stored)
         if fields["version"] != VERSION:
-            raise Unreadable(f"a checkpoint has format version {fields['version']}: upgrade prefixd")
-        return Record(**fields)
+            raise UnreadableArchive(f"a checkpoint has format version {fields['version']}: upgrade prefixd")
+        return CheckpointRecord(**fields)
     except (ValueError, LookupError, TypeError) as error:
-        raise Unreadable("a checkpoint's record is damaged") from error
+        raise UnreadableArchive("a checkpoint's record is damaged") from error
 
 
 def record_key(tenant: str, checkpoint: str) -> str:

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from proxy.access import AnyTenant, admin
 from proxy.checkpoints import lookup
 from proxy.checkpoints.archive import Archive, InUse
-from proxy.checkpoints.record import Unreadable
+from proxy.checkpoints.record import UnreadableArchive
 from proxy.store.base import Store, StoreError
 
 
@@ -23,7 +23,7 @@ async def _errors_as_statuses() -> AsyncIterator[None]:
         raise HTTPException(409, str(error)) from error
     except InUse as error:
         raise HTTPException(409, f"{error}; `later=true` deletes them too") from error
-    except Unreadable as error:
+    except UnreadableArchive as error:
         raise HTTPException(410, str(error)) from error
     except StoreError as error:
         raise HTTPException(503, "The store is unavailable.") from error

@@ -8,7 +8,7 @@ from functools import partial
 
 from proxy.checkpoints.archive import Archive
 from proxy.checkpoints.checkpoint import Checkpoint, NotSaved, Saved
-from proxy.checkpoints.plugins import Plugin, Provider, describe, load_plugins
+from proxy.checkpoints.plugins import CheckpointProvider, Plugin, describe, load_plugins
 from proxy.settings.checkpoints import CheckpointSettings
 from proxy.store.base import Conflict, Store, StoreError
 from proxy.store.provisional import ProvisionalWrites
@@ -31,8 +31,8 @@ class Checkpointer:
         self,
         store: Store,
         settings: CheckpointSettings,
-        extra: Sequence[Provider] = (),
-        webhook: Provider | None = None,
+        extra: Sequence[CheckpointProvider] = (),
+        webhook: CheckpointProvider | None = None,
     ) -> None:
         self.archive = Archive(store, settings.archive_days)
         self._store, self._required = store, settings.checkpoint_required

@@ -31,7 +31,7 @@ class Webhook:
         self, messages: list[dict[str, Any]], checkpoint: CheckpointInfo, require_checkpoint: bool
     ) -> str:
         event = {"version": 1, "checkpoint": asdict(checkpoint), "require_checkpoint": require_checkpoint}
-        body, headers = await asyncio.to_thread(self._signed, event | {"messages": messages}, checkpoint.id)
+        body, headers = await asyncio.to_thread(self._sign, event | {"messages": messages}, checkpoint.id)
         for pause in _RETRY_PAUSES:
             try:
                 return await self._post(body, headers)
@@ -39,7 +39,7 @@ class Webhook:
                 await asyncio.sleep(pause)
         return await self._post(body, headers)
 
-    def _signed(self, event: dict[str, Any], key: str) -> tuple[bytes, dict[str, str]]:
+    def _sign(self, event: dict[str, Any], key: str) -> tuple[bytes, dict[str, str]]:
         body, stamp = json.dumps(event).encode(), str(int(self._clock()))
         signature = hmac.new(self._secret, f"{stamp}.".encode() + body, "sha256").hexdigest()
         return body, {

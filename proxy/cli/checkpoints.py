@@ -11,9 +11,9 @@ from typing import Any
 from proxy.checkpoints import lookup
 from proxy.checkpoints.archive import Archive, InUse
 from proxy.checkpoints.original import role_and_text
-from proxy.checkpoints.record import Unreadable
+from proxy.checkpoints.record import UnreadableArchive
 from proxy.cli.options import add_settings, settings_from
-from proxy.cli.terminal import escaped, fail
+from proxy.cli.terminal import escape, fail
 from proxy.store import open_store
 from proxy.store.base import StoreError
 
@@ -66,7 +66,7 @@ async def run(args: argparse.Namespace) -> int:
         raise
     except InUse as error:
         return fail(f"{error}; --later deletes them too")
-    except (lookup.NotFound, lookup.Ambiguous, Unreadable, StoreError, OSError, ValueError) as error:
+    except (lookup.NotFound, lookup.Ambiguous, UnreadableArchive, StoreError, OSError, ValueError) as error:
         return fail(str(error))
     finally:
         await args.store.close()
@@ -130,7 +130,7 @@ async def _compact(archive: Archive, args: argparse.Namespace) -> None:
 
 
 def _print_message(heading: str, text: str) -> None:
-    print(escaped(f"\n{heading}\n{text}".replace("\r\n", "\n")))
+    print(escape(f"\n{heading}\n{text}".replace("\r\n", "\n")))
 
 
 def _print_table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> None:
@@ -147,4 +147,4 @@ def _print_table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> None
 def _cell(name: str, value: Any) -> str:
     if name == "time":
         return time.strftime("%Y-%m-%d %H:%M", time.localtime(value))
-    return escaped(" ".join(str(value).split()))
+    return escape(" ".join(str(value).split()))

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from proxy.cli.options import add_settings, settings_from
-from proxy.cli.terminal import escaped, fail
+from proxy.cli.terminal import escape, fail
 from proxy.journal import views
 from proxy.journal.explanation import explain
 from proxy.journal.reader import Reader
@@ -74,12 +74,12 @@ def _show(report: Report) -> None:
     table.add_column(overflow="fold")
     for label, text in rows.items():
         if text:
-            table.add_row(label, Text(escaped(text)))
+            table.add_row(label, Text(escape(text)))
     console = Console()
-    console.print(Text(escaped(told.headline), style="bold"), "", table, sep="\n")
+    console.print(Text(escape(told.headline), style="bold"), "", table, sep="\n")
     if told.diff:
         console.print()
-        for line in escaped(told.diff).splitlines():
+        for line in escape(told.diff).splitlines():
             console.print(Text(line, style=_DIFF_STYLES.get(line[:1], "")))
     elif told.where:
         console.print(

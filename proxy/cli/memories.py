@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from planners.memory.model import GLOBAL, Fact, Kind, Status
+from planners.memory.model import GLOBAL, Fact, MemoryType, Status
 from proxy.cli.options import add_settings, settings_from
 from proxy.cli.terminal import fail
 
@@ -32,7 +32,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
     add = verb(_add, "Create a memory, and print its id.", "title", "body")
     add.add_argument("--project", help="Without it, the memory is global to the tenant.")
-    add.add_argument("--type", choices=get_args(Kind), default="project")
+    add.add_argument("--type", choices=get_args(MemoryType), default="project")
     add.add_argument("--tag", action="append", default=[])
     add.add_argument("--supersedes", action="append", metavar="ID", help="A memory that this one replaces.")
     listing = verb(_list, "List memories, newest first.")
@@ -49,7 +49,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 
 async def run(args: argparse.Namespace) -> int:
-    from proxy.memory.repository import NotFound, Repository
+    from proxy.memory.repository import MemoryNotFound, Repository
     from proxy.store import open_store
     from proxy.store.base import Conflict, StoreError
 
@@ -61,7 +61,7 @@ async def run(args: argparse.Namespace) -> int:
         await args.action(Repository(store), settings.tenant, args)
     except BrokenPipeError:  # `main` knows what to do
         raise
-    except (NotFound, Conflict, ValueError, StoreError, OSError) as error:
+    except (MemoryNotFound, Conflict, ValueError, StoreError, OSError) as error:
         return fail(str(error))
     finally:
         await store.close()
@@ -78,9 +78,9 @@ async def _add(repository: "Repository", tenant: str, args: argparse.Namespace) 
 
 
 async def _list(repository: "Repository", tenant: str | None, args: argparse.Namespace) -> None:
-    from proxy.memory.browsing import newest
+    from proxy.memory.browsing import list_newest
 
-    _print_all(await newest(repository, tenant, args.project, args.status, None, args.limit), args.json)
+    _print_all(await list_newest(repository, tenant, args.project, args.status, None, args.limit), args.json)
 
 
 async def _search(repository: "Repository", tenant: str | None, args: argparse.Namespace) -> None:

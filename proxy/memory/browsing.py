@@ -5,17 +5,17 @@ from typing import Any
 
 import msgspec
 
-from planners.memory.model import GLOBAL, Entry, Status, project_name
+from planners.memory.model import GLOBAL, MemoryEntry, Status, project_name
 from proxy.memory.repository import Repository
 
 View = dict[str, Any]
 
 
-def view(tenant: str, entry: Entry) -> View:
+def view(tenant: str, entry: MemoryEntry) -> View:
     return {"tenant": tenant, **msgspec.to_builtins(entry)}
 
 
-async def newest(
+async def list_newest(
     repository: Repository,
     tenant: str | None,
     project: str | None,

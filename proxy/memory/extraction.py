@@ -10,11 +10,11 @@ from typing import Any
 from blake3 import blake3
 
 from planners.memory import prompts
-from planners.memory.model import MAX_LABEL, Fact, folded, project_name
+from planners.memory.model import MAX_LABEL, Fact, fold_text, project_name
 from proxy.checkpoints import CheckpointInfo
 from proxy.errors import CallFailed
 from proxy.internal_calls import BackgroundModel
-from proxy.memory.repository import NotFound, Repository
+from proxy.memory.repository import MemoryNotFound, Repository
 from proxy.store.base import Add, Conflict, Delete, Put, Store, StoreError, tenant_prefix
 from proxy.store.lease import Lease
 
@@ -117,8 +117,8 @@ class Extractor:
         """What is known adds nothing, and news under a known title is merged into that memory."""
         matches = await self._repository.search(tenant, [project], [fact.body, fact.title])
         for entry in (match.entry for match in matches):
-            if folded(entry.title) == folded(fact.title):
-                with suppress(Conflict, NotFound, ValueError):  # it was just replaced, or it is full
+            if fold_text(entry.title) == fold_text(fact.title):
+                with suppress(Conflict, MemoryNotFound, ValueError):  # it was just replaced, or it is full
                     await self._repository.merge(tenant, entry.id, fact.body, [conversation])
                     return
         if not any(match.entry.ends_with(fact.body) for match in matches):

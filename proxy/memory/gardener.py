@@ -11,8 +11,8 @@ from typing import Any
 from blake3 import blake3
 
 from planners.memory import prompts
-from planners.memory.clusters import clusters
-from planners.memory.model import Entry, Fact
+from planners.memory.clusters import find_clusters
+from planners.memory.model import Fact, MemoryEntry
 from proxy.errors import CallFailed
 from proxy.internal_calls import BackgroundModel
 from proxy.memory.repository import Repository
@@ -37,7 +37,7 @@ NO_MODEL = "no background model and key are configured"
 
 
 @dataclass(frozen=True, slots=True)
-class Chore:
+class WorkItem:
     """A blob or a cluster, for one model call."""
 
     tenant: str
@@ -76,7 +76,7 @@ class Gardener:
         if dry_run:
             return self._report(started, await self._passes(dry_run=True), dry_run=True)
         async with Lease(self._store, LEASE).hold() as won:
-            if not won or (if_due and not await self.due()):
+            if not won or (if_due and not await self.is_due()):
                 reason = "not due" if won else "another replica is gardening"
                 return self._report(started, [Pass(name, reason) for name in COUNTS])
             if if_due:  # noted first, so that a run that keeps breaking off cannot keep spending
@@ -85,7 +85,7 @@ class Gardener:
             await self._record(started, passes)
             return self._report(started, passes)
 
-    async def due(self) -> bool:
+    async def is_due(self) -> bool:
         [schedule] = await self._store.read([SCHEDULE])
         return self._clock() >= float(schedule.get("started", b"-inf")) + self._settings.garden_hours * 3600
 
@@ -112,66 +112,64 @@ class Gardener:
             return done
         worklist = await self._worklist(done)
         if self._model is not None and not dry_run:
-            for failures, chore in worklist[: self._settings.garden_cap]:
-                await self._attempt(self._model, done, chore, failures)
+            for failures, item in worklist[: self._settings.garden_cap]:
+                await self._attempt(self._model, done, item, failures)
         return done
 
-    async def _worklist(self, done: Pass) -> list[tuple[int, Chore]]:
+    async def _worklist(self, done: Pass) -> list[tuple[int, WorkItem]]:
         """Worst first. What the model declined stays off, and what failed goes last, or both would
         use up the cap on every run."""
         find = self._blobs if done.name == "blobs" else self._clusters
         worklist = []
         for tenant in await self._repository.tenants():
-            chores = await find(tenant, done.counts[tenant])
+            items = await find(tenant, done.counts[tenant])
             [tried] = await self._store.read([tenant_prefix(tenant) + TRIED])
-            verdicts = ((tried.get(chore.fingerprint, b"0"), chore) for chore in chores)
-            worklist += [(int(verdict), chore) for verdict, chore in verdicts if verdict != SETTLED]
-        return sorted(worklist, key=lambda item: (item[0], -item[1].urgency, item[1].ids))
+            verdicts = ((tried.get(item.fingerprint, b"0"), item) for item in items)
+            worklist += [(int(verdict), item) for verdict, item in verdicts if verdict != SETTLED]
+        return sorted(worklist, key=lambda pair: (pair[0], -pair[1].urgency, pair[1].ids))
 
-    async def _blobs(self, tenant: str, counts: Counter[str]) -> list[Chore]:
-        chores = []
+    async def _blobs(self, tenant: str, counts: Counter[str]) -> list[WorkItem]:
+        items = []
         async for found in self._repository.walk(tenant):
             if (entry := found.entry).active:
                 counts["scanned"] += 1
                 if len(entry.sections) >= self._settings.garden_sections:
-                    chores.append(_chore(tenant, {entry.id: entry.revision}, len(entry.sections)))
-        counts["flagged"] = len(chores)
-        return chores
+                    items.append(_make_item(tenant, {entry.id: entry.revision}, len(entry.sections)))
+        counts["flagged"] = len(items)
+        return items
 
-    async def _clusters(self, tenant: str, counts: Counter[str]) -> list[Chore]:
+    async def _clusters(self, tenant: str, counts: Counter[str]) -> list[WorkItem]:
         projects: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
         revisions = {}
         async for found in self._repository.walk(tenant):
             if (entry := found.entry).active:
                 projects[entry.project][entry.id] = found.terms
                 revisions[entry.id] = entry.revision
-        chores = []
+        items = []
         for memories in projects.values():
-            for cluster in await asyncio.to_thread(clusters, memories, self._settings.garden_similarity):
-                chores.append(_chore(tenant, {id: revisions[id] for id in cluster.ids}, cluster.score))
-        counts["scanned"], counts["clustered"] = len(revisions), len(chores)
-        return chores
+            for cluster in await asyncio.to_thread(find_clusters, memories, self._settings.garden_similarity):
+                items.append(_make_item(tenant, {id: revisions[id] for id in cluster.ids}, cluster.score))
+        counts["scanned"], counts["clustered"] = len(revisions), len(items)
+        return items
 
-    async def _attempt(self, model: BackgroundModel, done: Pass, chore: Chore, failures: int) -> None:
-        counts, splitting = done.counts[chore.tenant], done.name == "blobs"
+    async def _attempt(self, model: BackgroundModel, done: Pass, item: WorkItem, failures: int) -> None:
+        counts, splitting = done.counts[item.tenant], done.name == "blobs"
         try:
-            sources = [
-                entry for entry in await self._repository.fetch(chore.tenant, chore.ids) if entry.active
-            ]
+            sources = [entry for entry in await self._repository.fetch(item.tenant, item.ids) if entry.active]
             if len(sources) < (1 if splitting else 2):
                 return
-            facts = await (_split if splitting else _consolidate)(model, chore.tenant, sources)
+            facts = await (_split if splitting else _consolidate)(model, item.tenant, sources)
             if facts:
-                await self._repository.supersede(chore.tenant, sources, facts, f"gardener:{done.name}")
+                await self._repository.supersede(item.tenant, sources, facts, f"gardener:{done.name}")
                 counts.update({"split": 1} if splitting else {"consolidated": 1, "superseded": len(sources)})
                 return
             verdict = SETTLED
         except (CallFailed, prompts.BadAnswer, Conflict, StoreError) as error:
-            log.warning("The gardener left %s as it was: %r", ", ".join(chore.ids), error)
+            log.warning("The gardener left %s as it was: %r", ", ".join(item.ids), error)
             counts["failed"] += 1
             verdict = b"%d" % (failures + 1)
-        key = tenant_prefix(chore.tenant) + TRIED
-        await self._store.write([Put(key, chore.fingerprint, verdict, None, keep=KEPT_VERDICTS)])
+        key = tenant_prefix(item.tenant) + TRIED
+        await self._store.write([Put(key, item.fingerprint, verdict, None, keep=KEPT_VERDICTS)])
 
     async def _record(self, started: float, passes: Sequence[Pass]) -> None:
         tenants = (None, *{tenant for done in passes for tenant in done.counts})
@@ -187,23 +185,25 @@ class Gardener:
         return timing | {done.name: done.view(tenant) for done in passes}
 
 
-async def _split(model: BackgroundModel, tenant: str, sources: Sequence[Entry]) -> list[Fact]:
+async def _split(model: BackgroundModel, tenant: str, sources: Sequence[MemoryEntry]) -> list[Fact]:
     answer = await _ask(model, prompts.SPLIT, sources, tenant, "garden_blobs")
     return prompts.read_split(answer, sources[0])
 
 
-async def _consolidate(model: BackgroundModel, tenant: str, sources: Sequence[Entry]) -> list[Fact]:
+async def _consolidate(model: BackgroundModel, tenant: str, sources: Sequence[MemoryEntry]) -> list[Fact]:
     answer = await _ask(model, prompts.CONSOLIDATE, sources, tenant, "garden_dedup")
     return prompts.read_consolidation(answer, sources)
 
 
-async def _ask(model: BackgroundModel, task: str, sources: Sequence[Entry], tenant: str, job: str) -> str:
-    text = prompts.shown(sources)
+async def _ask(
+    model: BackgroundModel, task: str, sources: Sequence[MemoryEntry], tenant: str, job: str
+) -> str:
+    text = prompts.format_memories(sources)
     return await model.ask(task, text, tenant=tenant, job=job, max_tokens=prompts.answer_tokens(text))
 
 
-def _chore(tenant: str, revisions: dict[str, int], urgency: float) -> Chore:
-    return Chore(tenant, tuple(revisions), urgency, blake3(json.dumps(revisions).encode()).hexdigest(8))
+def _make_item(tenant: str, revisions: dict[str, int], urgency: float) -> WorkItem:
+    return WorkItem(tenant, tuple(revisions), urgency, blake3(json.dumps(revisions).encode()).hexdigest(8))
 
 
 def _runs_key(tenant: str | None) -> str:

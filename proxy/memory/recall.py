@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from planners.compaction.cut import Cut
 from planners.memory import passages, ranking, records
-from planners.memory.model import GLOBAL, Entry, project_name
+from planners.memory.model import GLOBAL, MemoryEntry, project_name
 from planners.memory.recall import Question
-from planners.memory.records import Record
+from planners.memory.records import RecordUpdate
 from proxy.memory.repository import Repository
 from proxy.settings.memory import MemorySettings
 from proxy.store import GuardedStore
@@ -27,8 +27,8 @@ class Recaller:
         self._settings, self._store, self._repository = settings, store, repository
         self._indexes: OrderedDict[tuple[object, ...], asyncio.Future[passages.Index]] = OrderedDict()
 
-    async def __call__(self, question: Question) -> list[Record]:
-        found: list[Record] = []
+    async def __call__(self, question: Question) -> list[RecordUpdate]:
+        found: list[RecordUpdate] = []
         if self._settings.memory_recall and question.from_user and self._store.healthy:
             try:
                 found += await self._memories(question)
@@ -38,7 +38,7 @@ class Recaller:
             found += await self._passages(question, question.cut)
         return found
 
-    async def _memories(self, question: Question) -> list[Record]:
+    async def _memories(self, question: Question) -> list[RecordUpdate]:
         tenant, projects = question.tenant, list({project_name(question.project), GLOBAL})
         live = await self._repository.fetch(tenant, records.live_ids(question.live))
         live = [entry for entry in live if entry.project in projects]
@@ -54,20 +54,20 @@ class Recaller:
         return records.memory_records(
             question.live,
             [entry for entry in live if entry.active],
-            [*successors, *ranking.relevant(matches)],
+            [*successors, *ranking.select_relevant(matches)],
             self._settings.memory_recall_tokens,
             self._settings.memory_prompt_tokens,
         )
 
-    async def _successors(self, tenant: str, entries: Sequence[Entry]) -> list[Entry]:
+    async def _successors(self, tenant: str, entries: Sequence[MemoryEntry]) -> list[MemoryEntry]:
         """Withdrawing a memory must not take its fact away."""
-        active: list[Entry] = []
+        active: list[MemoryEntry] = []
         for _ in range(GENERATIONS):
             entries = await self._repository.fetch(tenant, [id for e in entries for id in e.superseded_by])
             active += (entry for entry in entries if entry.active)
         return active
 
-    async def _passages(self, question: Question, cut: Cut) -> list[Record]:
+    async def _passages(self, question: Question, cut: Cut) -> list[RecordUpdate]:
         budgets = self._settings.archive_recall_tokens, self._settings.archive_prompt_tokens
         tokens = records.allowance(question.live, passages.PASSAGE, *budgets)
         if tokens <= records.FRAME_TOKENS:

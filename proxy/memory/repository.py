@@ -9,8 +9,8 @@ import msgspec
 from blake3 import blake3
 
 from planners.memory import ranking
-from planners.memory.model import GLOBAL, ID, Entry, Fact, project_name
-from planners.memory.ranking import Frequencies, Indexed, Match
+from planners.memory.model import GLOBAL, ID, Fact, MemoryEntry, project_name
+from planners.memory.ranking import Frequencies, IndexedMemory, SearchHit
 from proxy.memory.index.base import MemoryIndex, Row, Swap
 from proxy.memory.index.sqlite import SqliteIndex
 from proxy.store import GuardedStore
@@ -25,28 +25,28 @@ EVERY = "*"  # a term that every active memory has, so that the index counts the
 ABOVE_ALL_IDS = "~"
 
 
-class NotFound(Exception):
+class MemoryNotFound(Exception):
     def __init__(self, id: str) -> None:
         super().__init__(f"There is no memory {id!r}.")
 
 
 class Repository:
-    """Edits raise `NotFound`, `Conflict` (it is superseded, or changed meanwhile) or `ValueError`."""
+    """Edits raise `MemoryNotFound`, `Conflict` (it is superseded, or changed meanwhile) or `ValueError`."""
 
     def __init__(self, store: GuardedStore, clock: Callable[[], float] = time.time) -> None:
-        self._index, self._clock = _shelf_in(store), clock
+        self._index, self._clock = _open_index(store), clock
 
     async def tenants(self) -> list[str]:
         return sorted(await self._index.tenants())
 
-    async def get(self, tenant: str, id: str) -> Entry:
+    async def get(self, tenant: str, id: str) -> MemoryEntry:
         return (await self._one(tenant, id)).entry
 
-    async def fetch(self, tenant: str, ids: Sequence[str]) -> list[Entry]:
+    async def fetch(self, tenant: str, ids: Sequence[str]) -> list[MemoryEntry]:
         """Those that exist, in the order asked."""
         return [found.entry for found in await self._fetch(tenant, ids)]
 
-    async def walk(self, tenant: str, before: str | None = None) -> AsyncIterator[Indexed]:
+    async def walk(self, tenant: str, before: str | None = None) -> AsyncIterator[IndexedMemory]:
         """Newest first, as ids begin with their time. For administration, never for a request."""
         while page := await self._index.page(tenant, before or ABOVE_ALL_IDS, PAGE):
             for found in sorted(map(_decode, page), key=lambda found: found.entry.id, reverse=True):
@@ -55,7 +55,7 @@ class Repository:
 
     async def search(
         self, tenant: str, projects: Sequence[str], texts: Sequence[str], count: int = CANDIDATES
-    ) -> list[Match]:
+    ) -> list[SearchHit]:
         """Active memories of these projects, best first, in three round trips."""
         asked = ranking.query_terms(texts)
         if not asked:
@@ -86,43 +86,43 @@ class Repository:
         project: str = GLOBAL,
         source: str,
         conversations: Sequence[str] = (),
-    ) -> Entry:
+    ) -> MemoryEntry:
         entry = self._new(fact, project, source, conversations, ())
         await self._commit(tenant, [(None, entry)])
         return entry
 
-    async def merge(self, tenant: str, id: str, text: str, conversations: Sequence[str] = ()) -> Entry:
+    async def merge(self, tenant: str, id: str, text: str, conversations: Sequence[str] = ()) -> MemoryEntry:
         """Append a section. Merging the same text twice in a row is one merge, so retries are safe."""
         for _ in range(ATTEMPTS):
             old = await self._one(tenant, id)
             _require_active(old.entry)
             if old.entry.ends_with(text):
                 return old.entry
-            new = old.entry.merged(text, conversations, self._clock())
+            new = old.entry.with_section(text, conversations, self._clock())
             if await self._index.swap(tenant, [_swap(tenant, old, new)]):
                 return new
         raise Conflict(f"Memory {id} keeps changing; try again.")
 
     async def supersede(
-        self, tenant: str, sources: Sequence[Entry], facts: Sequence[Fact], source: str
-    ) -> list[Entry]:
+        self, tenant: str, sources: Sequence[MemoryEntry], facts: Sequence[Fact], source: str
+    ) -> list[MemoryEntry]:
         """Atomically, and only if every source is still as the caller read it. They share a project."""
         ids = [entry.id for entry in sources]
         conversations = list(dict.fromkeys(c for entry in sources for c in entry.conversations))
         made = [self._new(fact, sources[0].project, source, conversations, ids) for fact in facts]
         current = {found.entry.id: found for found in await self._fetch(tenant, ids)}
-        edits: list[tuple[Indexed | None, Entry | None]] = [(None, entry) for entry in made]
+        edits: list[tuple[IndexedMemory | None, MemoryEntry | None]] = [(None, entry) for entry in made]
         for entry in sources:
             _require_active(entry)
             if entry.id not in current or current[entry.id].entry != entry:
                 raise Conflict(f"Memory {entry.id} changed meanwhile.")
-            edits.append((current[entry.id], entry.succeeded_by([new.id for new in made], self._clock())))
+            edits.append((current[entry.id], entry.with_successors([new.id for new in made], self._clock())))
         await self._commit(tenant, edits)
         return made
 
     async def replace(
         self, tenant: str, ids: Sequence[str], fact: Fact, *, project: str | None, source: str
-    ) -> Entry:
+    ) -> MemoryEntry:
         """A correction: one new memory supersedes these, in their project."""
         sources = [await self.get(tenant, id) for id in dict.fromkeys(ids)]
         if len({project_name(project or sources[0].project), *(entry.project for entry in sources)}) > 1:
@@ -132,7 +132,7 @@ class Repository:
     async def delete(self, tenant: str, id: str) -> None:
         await self._commit(tenant, [(await self._one(tenant, id), None)])
 
-    async def add_missing(self, tenant: str, entries: Sequence[Entry]) -> int:
+    async def add_missing(self, tenant: str, entries: Sequence[MemoryEntry]) -> int:
         """Store the entries whose ids are new, and count them."""
         added = 0
         for at in range(0, len(entries), PAGE // 4):
@@ -154,17 +154,19 @@ class Repository:
                 doomed[found.entry.id] = found
             elif found.entry.superseded_by:
                 superseded.append(found)
-        edits: list[tuple[Indexed | None, Entry | None]] = [(found, None) for found in doomed.values()]
+        edits: list[tuple[IndexedMemory | None, MemoryEntry | None]] = [
+            (found, None) for found in doomed.values()
+        ]
         for found in superseded:
             if all(id in doomed for id in found.entry.superseded_by):
-                edits.append((found, found.entry.succeeded_by((), self._clock())))
+                edits.append((found, found.entry.with_successors((), self._clock())))
         await self._commit(tenant, edits)
 
     def _new(
         self, fact: Fact, project: str, source: str, conversations: Sequence[str], supersedes: Sequence[str]
-    ) -> Entry:
+    ) -> MemoryEntry:
         now = self._clock()
-        return Entry(
+        return MemoryEntry(
             **msgspec.structs.asdict(fact),
             id=f"{int(now * 1000):011x}{secrets.token_hex(5)}",
             project=project,
@@ -175,24 +177,26 @@ class Repository:
             updated=now,
         )
 
-    async def _one(self, tenant: str, id: str) -> Indexed:
+    async def _one(self, tenant: str, id: str) -> IndexedMemory:
         for found in await self._fetch(tenant, [id]):
             return found
-        raise NotFound(id)
+        raise MemoryNotFound(id)
 
-    async def _fetch(self, tenant: str, ids: Sequence[str]) -> list[Indexed]:
+    async def _fetch(self, tenant: str, ids: Sequence[str]) -> list[IndexedMemory]:
         ids = [id for id in dict.fromkeys(ids) if ID.fullmatch(id)]
         documents = await self._index.fetch(tenant, ids) if ids else []
         by_id = {found.entry.id: found for found in map(_decode, documents)}
         return [by_id[id] for id in ids if id in by_id]
 
-    async def _commit(self, tenant: str, edits: Iterable[tuple[Indexed | None, Entry | None]]) -> None:
+    async def _commit(
+        self, tenant: str, edits: Iterable[tuple[IndexedMemory | None, MemoryEntry | None]]
+    ) -> None:
         swaps = [_swap(tenant, old, new) for old, new in edits]
         if swaps and not await self._index.swap(tenant, swaps):
             raise Conflict("A memory changed meanwhile; try again.")
 
 
-def _shelf_in(store: GuardedStore) -> MemoryIndex:
+def _open_index(store: GuardedStore) -> MemoryIndex:
     if isinstance(store.backend, SqliteStore):
         return SqliteIndex(store.backend)
     from proxy.memory.index.redis import RedisIndex  # the Redis client is slow to import
@@ -202,7 +206,7 @@ def _shelf_in(store: GuardedStore) -> MemoryIndex:
     return RedisIndex(store.backend)
 
 
-def _require_active(entry: Entry) -> None:
+def _require_active(entry: MemoryEntry) -> None:
     if not entry.active:
         raise Conflict(f"Memory {entry.id} is superseded by {', '.join(entry.superseded_by) or 'another'}.")
 
@@ -212,23 +216,23 @@ def _token(tenant: str, project: str, term: str) -> str:
     return blake3(f"{tenant} {term} {project}".encode(errors="surrogatepass")).hexdigest(8)
 
 
-def _swap(tenant: str, old: Indexed | None, new: Entry | None) -> Swap:
+def _swap(tenant: str, old: IndexedMemory | None, new: MemoryEntry | None) -> Swap:
     entry = old.entry if old else new
     assert entry is not None
     return Swap(
-        entry.id, _row(tenant, old) if old else None, _row(tenant, ranking.indexed(new)) if new else None
+        entry.id, _row(tenant, old) if old else None, _row(tenant, ranking.index_memory(new)) if new else None
     )
 
 
-def _row(tenant: str, found: Indexed) -> Row:
+def _row(tenant: str, found: IndexedMemory) -> Row:
     entry, terms = found.entry, sorted(found.terms)
     document = {"version": VERSION, "memory": msgspec.to_builtins(entry), "terms": " ".join(terms)}
     tokens = [_token(tenant, entry.project, term) for term in (EVERY, *terms)] if entry.active else []
     return Row(entry.revision, json.dumps(document, separators=(",", ":")), tokens)
 
 
-def _decode(document: str) -> Indexed:
+def _decode(document: str) -> IndexedMemory:
     fields = json.loads(document)
     if fields.get("version") != VERSION:
         raise StoreError("A memory was stored by a newer prefixd.")
-    return Indexed(msgspec.convert(fields["memory"], Entry), frozenset(fields["terms"].split()))
+    return IndexedMemory(msgspec.convert(fields["memory"], MemoryEntry), frozenset(fields["terms"].split()))

@@ -13,7 +13,7 @@ from planners.memory.model import GLOBAL, Fact, Section, Status
 from proxy.access import AnyTenant, admin
 from proxy.memory import browsing, transfer
 from proxy.memory.gardener import Gardener
-from proxy.memory.repository import NotFound, Repository
+from proxy.memory.repository import MemoryNotFound, Repository
 from proxy.store.base import Conflict, StoreError
 
 T = TypeVar("T")
@@ -36,8 +36,8 @@ class AsciiJSON(JSONResponse):
 async def _errors() -> AsyncIterator[None]:
     try:
         yield
-    except (NotFound, Conflict, ValueError, StoreError) as error:
-        statuses = ((NotFound, 404), (Conflict, 409), (ValueError, 400), (StoreError, 503))
+    except (MemoryNotFound, Conflict, ValueError, StoreError) as error:
+        statuses = ((MemoryNotFound, 404), (Conflict, 409), (ValueError, 400), (StoreError, 503))
         status = next(status for kind, status in statuses if isinstance(error, kind))
         raise HTTPException(status, str(error).encode(errors="backslashreplace").decode()) from error
 
@@ -69,7 +69,9 @@ def router(
     ) -> AsciiJSON:
         if q.strip():
             return AsciiJSON({"data": await browsing.search(repository, tenant, q, project, limit)})
-        return AsciiJSON({"data": await browsing.newest(repository, tenant, project, status, before, limit)})
+        return AsciiJSON(
+            {"data": await browsing.list_newest(repository, tenant, project, status, before, limit)}
+        )
 
     @routes.post("/memories", status_code=201, dependencies=admins)
     async def create(tenant: Tenant, request: Request) -> AsciiJSON:

@@ -74,7 +74,7 @@ class Memory:
     async def _garden_forever(self) -> None:
         while True:
             try:
-                if await self.gardener.due():
+                if await self.gardener.is_due():
                     await self.gardener.run(if_due=True)
             except StoreError as error:
                 log.warning("The gardener waits for the store: %s", error)

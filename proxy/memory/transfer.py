@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from blake3 import blake3
 
-from planners.memory.model import Entry, project_name
+from planners.memory.model import MemoryEntry, project_name
 from proxy.memory.repository import Repository
 
 VERSION = 1
@@ -27,7 +27,7 @@ def parse_json(data: bytes) -> Any:
         raise ValueError(f"This is not JSON in UTF-8: {error}.") from None
 
 
-def read(data: bytes, now: float) -> list[Entry]:
+def read(data: bytes, now: float) -> list[MemoryEntry]:
     """Every memory of a file, or a `ValueError` that names the first fault."""
     if len(data) > MAX_BYTES:
         raise ValueError(f"An import is at most {MAX_BYTES >> 20} MiB.")
@@ -38,7 +38,7 @@ def read(data: bytes, now: float) -> list[Entry]:
         raise ValueError(f"This prefixd imports version {VERSION}, not {document.get('version')!r}.")
     if unknown := document.keys() - {"version", "memories"}:
         raise ValueError(f"Unknown field {min(unknown)!r} beside `version` and `memories`.")
-    entries: dict[str, Entry] = {}
+    entries: dict[str, MemoryEntry] = {}
     for number, fields in enumerate(document["memories"], 1):
         try:
             entry = _entry(fields, now)
@@ -49,11 +49,11 @@ def read(data: bytes, now: float) -> list[Entry]:
     return list(entries.values())
 
 
-def _entry(fields: object, now: float) -> Entry:
+def _entry(fields: object, now: float) -> MemoryEntry:
     if not isinstance(fields, dict):
         raise ValueError("it is not an object")
     given = {name: value for name, value in fields.items() if value is not None}
-    entry = msgspec.convert({"id": "unset", "created": now, "updated": now, **given}, Entry)
+    entry = msgspec.convert({"id": "unset", "created": now, "updated": now, **given}, MemoryEntry)
     if "id" in given:
         return entry
     # Named by content, so that importing a hand-written file twice adds nothing.

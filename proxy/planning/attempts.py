@@ -21,7 +21,7 @@ _NO_GUARD = GuardResult()
 UNSENT = Attempt(Outgoing(b"", {}))  # for a call that ends before it is planned
 
 
-def planned(call: Call, plan: Plan, *, managed: bool) -> Attempt:
+def make_planned(call: Call, plan: Plan, *, managed: bool) -> Attempt:
     parsed, context, draft = call.request.parsed, plan.context, plan.draft
     sent, dialect = draft.prompt, parsed.dialect
     if call.target.model != parsed.model:
@@ -37,14 +37,14 @@ def planned(call: Call, plan: Plan, *, managed: bool) -> Attempt:
     return Attempt(outgoing, plan, managed, guard=draft.guard)
 
 
-def relayed(call: Call) -> Attempt:
+def make_relayed(call: Call) -> Attempt:
     parsed, body = call.request.parsed, call.request.parsed.body
     if call.target.model != parsed.model:
         body = rawjson.replaced(body, ("model",), rawjson.dumps(call.target.model))
     return Attempt(Outgoing(body, response_headers(call, None)))
 
 
-def refused(call: Call, refusal: Rejected, guard: GuardResult = _NO_GUARD) -> Attempt:
+def make_refused(call: Call, refusal: Rejected, guard: GuardResult = _NO_GUARD) -> Attempt:
     blocked = GuardResult(guard.limits, guard.trip, "blocked")
     return Attempt(Outgoing(b"", response_headers(call, None)), refusal=refusal, guard=blocked)
 

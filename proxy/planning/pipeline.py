@@ -83,7 +83,7 @@ class Pipeline:
             with call.stage("recall"):
                 draft = await self._recall(call, context, draft, self.recall)
         if refusal := attempts.missing_checkpoint(context, draft):
-            return attempts.refused(call, refusal, draft.guard)
+            return attempts.make_refused(call, refusal, draft.guard)
         return await self._commit(call, context, draft)
 
     async def _first_attempt(self, call: Call) -> Attempt:
@@ -95,15 +95,15 @@ class Pipeline:
                 if observing:
                     # Edits that are in force stay stored, for a later request in another mode.
                     head = context.head if edits == context.head.edits else Head()
-                    return await call.compute(_unedited, call, context, Draft(context.prompt), head)
+                    return await call.compute(_finish_unedited, call, context, Draft(context.prompt), head)
                 context = await self.loader.add_first_seen(context, call.writes)
                 attempt = await self._plan(call, context, Draft(context.prompt, edits))
                 await self.coalescing.wait(call, attempt.plan)
                 return attempt
             await call.writes.undo()
         if self.checkpoint_required and not (observing or call.request.parsed.content):
-            return attempts.refused(call, attempts.unseen_history())
-        return await call.compute(attempts.relayed, call)
+            return attempts.make_refused(call, attempts.unseen_history())
+        return await call.compute(attempts.make_relayed, call)
 
     async def _next_attempt(self, call: Call, refused: Attempt, failure: Failure) -> Attempt | None:
         """None when nothing that we could change would help."""
@@ -118,7 +118,7 @@ class Pipeline:
                 return attempt if attempt.refusal or attempt.outgoing.body != refused.outgoing.body else None
             if remedy := recovery.withdraw_edits(refused.plan, failure):
                 await call.writes.undo()
-                return await call.compute(_unedited, call, remedy.context, remedy.draft, Head())
+                return await call.compute(_finish_unedited, call, remedy.context, remedy.draft, Head())
         return None
 
     async def _recall(self, call: Call, context: PlanContext, draft: Draft, recall: Recall) -> Draft:
@@ -212,9 +212,9 @@ def _finish(call: Call, context: PlanContext, draft: Draft, head: Head, entry: b
             if finished.prompt is not draft.prompt:
                 check_markers(context.prompt, finished.prompt, context.profile)
             draft = finished
-    return attempts.planned(call, make_plan(context, policy, draft, head, entry), managed=True)
+    return attempts.make_planned(call, make_plan(context, policy, draft, head, entry), managed=True)
 
 
-def _unedited(call: Call, context: PlanContext, draft: Draft, head: Head) -> Attempt:
+def _finish_unedited(call: Call, context: PlanContext, draft: Draft, head: Head) -> Attempt:
     plan = make_plan(context, choose_write_policy(context, draft.prompt), draft, head, b"")
-    return attempts.planned(call, plan, managed=False)
+    return attempts.make_planned(call, plan, managed=False)

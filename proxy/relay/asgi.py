@@ -62,10 +62,10 @@ class ProxyApp:
                 client, HttpRequest(scope["method"], route, query, headers, caller, dialect, started)
             )
         except Rejected as refusal:
-            self._metrics.refused(refusal.status, refusal.code, tenant)
+            self._metrics.count_refusal(refusal.status, refusal.code, tenant)
             await _send_error_if_unstarted(client, dialect, refusal)
         except ClientLeft:
-            self._metrics.refused(499, "client_left", tenant)
+            self._metrics.count_refusal(499, "client_left", tenant)
         except asyncio.CancelledError:
             await _send_error_if_unstarted(
                 client, dialect, Busy(503, "prefixd is shutting down.", "shutdown")

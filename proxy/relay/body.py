@@ -48,7 +48,7 @@ class Body:
         async for chunk in client.chunks():
             self._append(buffer, chunk)
         self.raw, self.encoding = buffer.getvalue(), encoding
-        self.plain = await self._inflated(tenant) if encoding else self.raw
+        self.plain = await self._decompress(tenant) if encoding else self.raw
 
     def hold(self, size: int) -> None:
         """Count memory that the request holds beside its body. Only other requests can crowd it out."""
@@ -70,7 +70,7 @@ class Body:
             raise _overloaded()
         buffer.write(piece)
 
-    async def _inflated(self, tenant: str) -> bytes:
+    async def _decompress(self, tenant: str) -> bytes:
         read, buffer = _READERS[self.encoding](io.BytesIO(self.raw)), io.BytesIO()
         try:
             while True:

@@ -11,7 +11,7 @@ from providers.util import rawjson
 from providers.util.jsonscan import ALWAYS_PARSABLE_BYTES
 from providers.util.loose_json import as_text, load
 from proxy.errors import Rejected
-from proxy.http_client import Body as Payload
+from proxy.http_client import Payload
 from proxy.logs import log_request
 from proxy.metrics import Metrics
 from proxy.offload import offload

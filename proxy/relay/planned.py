@@ -80,7 +80,7 @@ class PlannedRelay:
         """A client that we compact for sees small usage and grows for ever. Overflow makes it act."""
         replies, tokens = job.incoming.dialect.replies, job.request.parsed.tokens
         limit = int(tokens * NEAR_SHARE)
-        self._metrics.refused(400, "near_size_limit", job.incoming.caller.tenant)
+        self._metrics.count_refusal(400, "near_size_limit", job.incoming.caller.tenant)
         if job.request.parsed.stream and (events := replies.overflow_stream(tokens, limit)):
             await job.client.respond(200, [(b"content-type", b"text/event-stream")], events)
         else:

@@ -34,9 +34,9 @@ def without_secret_fields(body: bytes) -> bytes:
             fields[key] = rawjson.dumps(_REDACTED)
         elif key == "input" and raw[:1] == b"[":
             items = rawjson.elements(raw)
-            fields[key] = rawjson.array(_scrubbed(item) if b'"tools"' in item else item for item in items)
+            fields[key] = rawjson.array(_scrub_json(item) if b'"tools"' in item else item for item in items)
         elif key != "messages":
-            fields[key] = _scrubbed(raw)
+            fields[key] = _scrub_json(raw)
     return rawjson.obj(fields)
 
 
@@ -51,7 +51,7 @@ def without_own_keys(text: bytes, headers: Mapping[str, str]) -> bytes:
     return text
 
 
-def _scrubbed(raw: bytes) -> bytes:
+def _scrub_json(raw: bytes) -> bytes:
     value = rawjson.loads(raw)
     clean = _scrub(value)
     return raw if clean == value else rawjson.dumps(clean)

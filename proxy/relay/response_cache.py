@@ -25,7 +25,7 @@ _FIELD = "v1"
 _VARIES_BY = ("anthropic-", "openai-")
 
 
-class Entry(msgspec.Struct, frozen=True):
+class CachedResponse(msgspec.Struct, frozen=True):
     time: float
     content_type: str
     body: bytes
@@ -54,9 +54,9 @@ class Recording:
 
 
 @dataclass(slots=True)
-class Lookup:
+class CacheLookup:
     result: str
-    entry: Entry | None = None
+    entry: CachedResponse | None = None
     recording: Recording | None = None
     report: Report | None = None  # set by whoever made the call
 
@@ -72,17 +72,17 @@ class ResponseCache:
     ) -> None:
         self._ttl, self._max_bytes = settings.response_cache_seconds, settings.response_cache_max_bytes
         self._store, self._metrics, self._report, self._clock = store, metrics, report, clock
-        self._flights: dict[str, asyncio.Future[Entry | None]] = {}
+        self._flights: dict[str, asyncio.Future[CachedResponse | None]] = {}
 
     @asynccontextmanager
     async def lookup(
         self, client: Downstream, incoming: HttpRequest, received: ParsedRequest, body: bytes
-    ) -> AsyncIterator[Lookup]:
+    ) -> AsyncIterator[CacheLookup]:
         """An entry, or else a recording to fill. Identical requests wait until the block ends."""
         control = _directives(incoming.headers.get("cache-control", ""))
         if "no-store" in control or not received.hints.caching:
             self._metrics.response_cache.labels("bypass").inc()
-            yield Lookup("bypass")
+            yield CacheLookup("bypass")
             return
         key = await received.compute(_key, incoming, received.hints, body)
         found = await self._find(client, key, control)
@@ -98,9 +98,9 @@ class ResponseCache:
             yield found
         finally:
             flight.set_result(entry := self._entry(found))
-            await self._land(key, flight, entry)
+            await self._save(key, flight, entry)
 
-    async def replay(self, client: Downstream, incoming: HttpRequest, found: Lookup) -> None:
+    async def replay(self, client: Downstream, incoming: HttpRequest, found: CacheLookup) -> None:
         entry, now = found.entry, self._clock()
         assert entry is not None
         report = Report(
@@ -135,40 +135,42 @@ class ResponseCache:
             if (entry := await self._read(key)) and entry.conversation == conversation:
                 await self._store.write([Delete(key)])
 
-    async def _find(self, client: Downstream, key: str, control: Mapping[str, str]) -> Lookup:
+    async def _find(self, client: Downstream, key: str, control: Mapping[str, str]) -> CacheLookup:
         max_age = control.get("max-age", "")
         oldest = min(self._ttl, float(max_age)) if max_age.isdecimal() else self._ttl
         if "no-cache" in control or not oldest:
-            return Lookup("miss")
+            return CacheLookup("miss")
         if key not in self._flights:
             with suppress(StoreError):
                 if (entry := await self._read(key)) and self._clock() - entry.time < oldest:
-                    return Lookup("hit", entry)
+                    return CacheLookup("hit", entry)
         if flight := self._flights.get(key):
             with client:
                 entry = await asyncio.shield(flight)
             if entry and self._clock() - entry.time < oldest:
-                return Lookup("shared", entry)
-        return Lookup("miss")
+                return CacheLookup("shared", entry)
+        return CacheLookup("miss")
 
-    async def _read(self, key: str) -> Entry | None:
+    async def _read(self, key: str) -> CachedResponse | None:
         (fields,) = await self._store.read([key])
         try:
-            return msgspec.msgpack.decode(fields.get(_FIELD, b""), type=Entry)
+            return msgspec.msgpack.decode(fields.get(_FIELD, b""), type=CachedResponse)
         except msgspec.DecodeError:
             return None
 
-    def _entry(self, found: Lookup) -> Entry | None:
+    def _entry(self, found: CacheLookup) -> CachedResponse | None:
         recording, report = found.recording, found.report
         if not (recording and recording.content_type and report):
             return None
         body, model = b"".join(recording.chunks), report.model.encode(errors="replace").decode()
         cost = report.cost if report.direct_cost is None else report.direct_cost
-        return Entry(
+        return CachedResponse(
             self._clock(), recording.content_type, body, report.conversation, report.upstream, model, cost
         )
 
-    async def _land(self, key: str, flight: asyncio.Future[Entry | None], entry: Entry | None) -> None:
+    async def _save(
+        self, key: str, flight: asyncio.Future[CachedResponse | None], entry: CachedResponse | None
+    ) -> None:
         """The flight goes on answering until the store can."""
         try:
             if entry:

@@ -72,12 +72,12 @@ class Circuit:
         if served_before and len(self._witnesses) < _MAX_FAILING:
             self._witnesses.add(tenant)
         evidence = failing.failures + len(self._witnesses) - (tenant in self._witnesses)
-        if now >= failing.open_until and (failing.open_until or evidence >= self._needed()):
+        if now >= failing.open_until and (failing.open_until or evidence >= self._failure_threshold()):
             failing.open_until = failing.next_probe = now + failing.rest
             failing.rest = min(failing.rest * 2, self._rest * _LONGEST_REST)
             self.open_until = max(self.open_until, failing.open_until)
 
-    def _needed(self) -> int:
+    def _failure_threshold(self) -> int:
         """The failures that show an outage, and not a provider that sheds a share of its calls."""
         # Errors come back sooner than answers, so in a burst all that was shed arrives first.
         overtaken = sum(number < self._newest_failure for number in self.unanswered)

@@ -11,7 +11,7 @@ from yarl import URL
 
 from providers.replies.reply import Failure
 from proxy.errors import Busy
-from proxy.http_client import Body
+from proxy.http_client import Payload
 from proxy.metrics import Metrics
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Store, tenant_prefix
@@ -32,7 +32,7 @@ class UpstreamCall:
     destination: Destination
     url: URL
     headers: Mapping[str, str]
-    body: Body
+    body: Payload
     tenant: str
     method: str = "POST"
     tokens: int = 0
@@ -145,7 +145,7 @@ class Dispatcher:
 
     def _publish_state(self, upstream: Upstream) -> None:
         if upstream.circuits.tripped:
-            self._metrics.circuit(upstream.name, upstream.circuits.state())
+            self._metrics.set_circuit_state(upstream.name, upstream.circuits.state())
 
 
 def _release(upstream: Upstream, model: str, number: int) -> None:

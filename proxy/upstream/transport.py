@@ -7,7 +7,7 @@ from typing import Literal
 import httpx
 from yarl import URL
 
-from proxy.http_client import Body, ExactRequest, read_headers, without_frames
+from proxy.http_client import ExactRequest, Payload, read_headers, without_frames
 from proxy.settings.upstreams import UpstreamSettings
 
 _NO_AUTH = httpx.Auth()  # spares httpx a look for a password in the URL
@@ -64,7 +64,7 @@ class Transport:
         self._timeout = {"connect": settings.connect_timeout, "read": settings.idle_timeout}
 
     async def open(
-        self, method: str, url: URL, headers: Mapping[str, str], body: Body, *, decode: bool = True
+        self, method: str, url: URL, headers: Mapping[str, str], body: Payload, *, decode: bool = True
     ) -> Response:
         """Send a request and wait for the head of its answer. With `decode`, the answer is decompressed."""
         request = ExactRequest(method, url, headers, body, {"timeout": self._timeout, "verbatim": not decode})

@@ -142,7 +142,7 @@ def test_erasing_a_tenant_or_a_conversation_leaves_the_others(bench):
     proxy = bench.proxy(bench.upstream(), response_cache_seconds=60, **SECRETS)
 
     def cached(text, key):
-        eventually(lambda: proxy.app.services.front.in_flight == 0)
+        eventually(lambda: proxy.app.services.relay.in_flight == 0)
         return ask(proxy, question(text), bearer(key) | {"cache-control": "only-if-cached"}).is_success
 
     def listed(tenant):

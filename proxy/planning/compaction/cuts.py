@@ -14,7 +14,7 @@ from providers.dialect import raws
 from providers.prompt import History, Prompt
 from providers.util import rawjson
 from proxy.checkpoints import Checkpoint, Checkpointer
-from proxy.checkpoints.record import Unreadable
+from proxy.checkpoints.record import UnreadableArchive
 from proxy.offload import offload
 from proxy.planning.call import Call
 from proxy.store.base import StoreError
@@ -50,7 +50,7 @@ class Cuts:
     async def is_archived(self, tenant: str, compaction: Compaction) -> bool:
         try:
             return await self._checkpointer.archive.get(tenant, compaction.cut.checkpoint) is not None
-        except (StoreError, Unreadable):
+        except (StoreError, UnreadableArchive):
             return False
 
     async def close(self) -> None:

@@ -65,11 +65,11 @@ def _new_texts(plan: Plan) -> Iterator[Change]:
 
 
 def _text(dialect: Dialect, segment: Segment) -> str:
-    text = segment.raw.decode() if segment.name else "\n".join(map(_spelled, dialect.parts(segment.raw)))
+    text = segment.raw.decode() if segment.name else "\n".join(map(_format_part, dialect.parts(segment.raw)))
     return text[:_MOST_CHARS].encode(errors="replace").decode()
 
 
-def _spelled(part: Part) -> str:
+def _format_part(part: Part) -> str:
     """Two calls or two images may differ in nothing but their names."""
     if part.kind == "text":
         return part.text

@@ -21,7 +21,7 @@ from proxy.planning.interface import Target
 from proxy.planning.jobs.windows import Windows
 from proxy.planning.parsing import Content, ParsedRequest
 from proxy.planning.state import keys
-from proxy.planning.state.overlay import Fields
+from proxy.planning.state.overlay import StoredFields
 from proxy.planning.state.stores import Stores
 from proxy.planning.state.tenant import compaction_field, stored_secret
 from proxy.planning.state.traffic import REPEATS_IDS, unpack_limits, unpack_novel, unpack_traffic
@@ -39,7 +39,7 @@ class StoredState:
     conversation: str
     head: Head
     traffic: TrafficStats | None
-    model: Fields  # what has been learnt about the model that the client named
+    model: StoredFields  # what has been learnt about the model that the client named
     secret: str  # the tenant's; empty if the store has none
     compaction_requested: bool
 

@@ -15,7 +15,7 @@ from proxy.store.provisional import ProvisionalWrites
 from proxy.store.write_behind import WriteBehind
 
 T = TypeVar("T")
-Fields = dict[str, bytes]
+StoredFields = dict[str, bytes]
 
 _STAMP_BYTES = 8
 _FIELD_BYTES = 150
@@ -29,10 +29,10 @@ class StoreOverlay:
 
     def __init__(self, store: Store, writer: WriteBehind, max_bytes: int, clock: Callable[[], float]) -> None:
         self.store, self.writer, self._clock = store, writer, clock
-        self._own: Lru[str, Fields] = Lru(max_bytes)
+        self._own: Lru[str, StoredFields] = Lru(max_bytes)
         self._stamp = 0
 
-    async def read(self, keys: Sequence[str]) -> list[Fields]:
+    async def read(self, keys: Sequence[str]) -> list[StoredFields]:
         try:
             maps = await self.store.read(keys)
         except StoreError:
@@ -44,7 +44,7 @@ class StoreOverlay:
                 stored[field] = own[field] = max(value, stored.get(field, b""))
         return maps
 
-    def local(self, key: str) -> Fields:
+    def local(self, key: str) -> StoredFields:
         return self._own.get(key) or {}
 
     def pack(self, value: msgspec.Struct) -> bytes:

@@ -4,7 +4,7 @@ import secrets
 
 from providers.util.lru import Lru
 from proxy.planning.state import keys
-from proxy.planning.state.overlay import Fields
+from proxy.planning.state.overlay import StoredFields
 from proxy.store.base import Put, Store
 from proxy.store.provisional import ProvisionalWrites
 
@@ -27,7 +27,7 @@ class Secrets:
         return self._last.put(tenant, standing.decode() if standing else self._last.get(tenant) or offer)
 
 
-def stored_secret(state: Fields) -> str:
+def stored_secret(state: StoredFields) -> str:
     return state.get(_SECRET, b"").decode()
 
 

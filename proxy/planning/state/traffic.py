@@ -17,11 +17,11 @@ from planners.editors.shards import shards_for
 from planners.edits.system_text import SystemText
 from planners.learned_limits import LIMITS_VERSION, NO_LIMITS, LearnedLimits
 from planners.plan import Plan
-from planners.recovery import taught_limits
+from planners.recovery import confirms_limits
 from providers.util.hashing import digest
 from proxy.planning.parsing import ParsedRequest
 from proxy.planning.state import keys
-from proxy.planning.state.overlay import Fields, StoreOverlay, WriteOnce, unpacker
+from proxy.planning.state.overlay import StoredFields, StoreOverlay, WriteOnce, unpacker
 
 REPEATS_IDS = "repeats_ids"
 _TRAFFIC, _NOVEL, _LIMITS = "habit", "novelty", "lesson:"
@@ -61,7 +61,7 @@ class TrafficStore:
             self._put(key, _TRAFFIC, after)
         if novel := count_novel(context, turn):
             self._put(keys.model(context.tenant, context.model), _NOVEL, _Novel(1, novel))
-        if taught_limits(context):
+        if confirms_limits(context):
             self.save_limits(context)
         if turn.reply_ids and not turn.unique_from:
             await self._check_ids(plan, turn)
@@ -104,15 +104,15 @@ class TrafficStore:
         self._overlay.write_later([change], urgent=True)
 
 
-def unpack_traffic(fields: Fields) -> TrafficStats | None:
+def unpack_traffic(fields: StoredFields) -> TrafficStats | None:
     return _unpack_traffic(fields.get(_TRAFFIC))
 
 
-def unpack_limits(model: Fields, upstream: str, now: float) -> LearnedLimits:
+def unpack_limits(model: StoredFields, upstream: str, now: float) -> LearnedLimits:
     learned = _unpack_limits(model.get(_LIMITS + upstream))
     return learned if learned and now - learned.time < _LIMITS_SECONDS else NO_LIMITS
 
 
-def unpack_novel(model: Fields) -> Tally:
+def unpack_novel(model: StoredFields) -> Tally:
     novel = _unpack_novel(model.get(_NOVEL))
     return novel.tally if novel else Tally()

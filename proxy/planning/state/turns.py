@@ -13,7 +13,7 @@ from planners.plan import Plan
 from providers.prompt import Segments
 from providers.util.hashing import DIGEST_BYTES, digest
 from proxy.planning.state import keys
-from proxy.planning.state.overlay import Fields, StoreOverlay, unpacker
+from proxy.planning.state.overlay import StoredFields, StoreOverlay, unpacker
 from proxy.store.base import Change, Put
 
 _NEAR = 3
@@ -102,11 +102,11 @@ class TurnStore:
         return changes
 
 
-def unpack_siblings(fields: Fields) -> Siblings:
+def unpack_siblings(fields: StoredFields) -> Siblings:
     return {field: turn for field, packed in fields.items() if (turn := _unpack(packed))}
 
 
-def unpack_latest(fields: Fields) -> Turn | None:
+def unpack_latest(fields: StoredFields) -> Turn | None:
     return _unpack(fields.get(_LATEST))
 
 

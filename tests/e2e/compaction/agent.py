@@ -138,5 +138,5 @@ def on_loop(proxy, coroutine):
 
 
 def settle(proxy):
-    eventually(lambda: not proxy.app.services.front.in_flight)
+    eventually(lambda: not proxy.app.services.relay.in_flight)
     on_loop(proxy, proxy.app.services.planning.settle())

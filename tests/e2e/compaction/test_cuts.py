@@ -195,7 +195,7 @@ def test_two_requests_that_trip_at_once_share_one_result(
 
     with ThreadPoolExecutor() as pool:
         calls = [pool.submit(Agent.read, each, filler("large", 2000)) for each in (agent, twin)]
-        fronts = {each.proxy.app.services.front for each in (agent, twin)}
+        fronts = {each.proxy.app.services.relay for each in (agent, twin)}
         eventually(lambda: sum(front.in_flight for front in fronts) == 2)
         eventually(lambda: len(other_server.other) == replicas)
         gate.open()

@@ -6,7 +6,7 @@ import pytest
 
 from proxy.checkpoints.archive import MAX_CHAIN, Archive, InUse
 from proxy.checkpoints.pieces import PIECE_BYTES
-from proxy.checkpoints.record import Unreadable
+from proxy.checkpoints.record import UnreadableArchive
 from proxy.store.base import Delete, Put, StoreError
 from tests.proxy.checkpoints.samples import checkpoint, series
 
@@ -89,7 +89,7 @@ async def test_a_lost_ancestor_is_made_good_by_the_next_checkpoint(archive, stor
     first, second, third = series(3)
     oldest, middle = await save(archive, first), await save(archive, second)
     await store.write([Delete(oldest.key if lost == "record" else oldest.piece_keys[0])])
-    with pytest.raises(Unreadable, match=first.id):
+    with pytest.raises(UnreadableArchive, match=first.id):
         await archive.original(middle)
     assert (await archive.original(await save(archive, third))).raw == third.raw
 
@@ -122,10 +122,10 @@ async def test_damage_and_unknown_versions_are_never_misread(archive, store):
     record = await save(archive, *series(1))
     (piece,) = await store.read(record.piece_keys)
     await store.write([Put(record.piece_keys[0], "data", piece["data"][:-4] + b"oops", 60)])
-    with pytest.raises(Unreadable, match="damaged"):
+    with pytest.raises(UnreadableArchive, match="damaged"):
         await archive.original(record)
     await store.write([Put(record.key, "record", json.dumps({"version": 2}).encode(), 60)])
-    with pytest.raises(Unreadable, match="version 2"):
+    with pytest.raises(UnreadableArchive, match="version 2"):
         await archive.get("acme", record.id)
 
 

@@ -34,8 +34,8 @@ from tests.support.running import eventually
 def ended(proxy, ending):
     eventually(lambda: proxy.metric("prefixd_requests_total", ending=ending) == 1, ending)
     services = proxy.app.services
-    eventually(lambda: services.front.in_flight == 0)
-    assert services.front.bodies.held == 0
+    eventually(lambda: services.relay.in_flight == 0)
+    assert services.relay.bodies.held == 0
     assert not any(upstream.concurrency.active for upstream in services.routes.upstreams.values())
 
 
@@ -127,7 +127,7 @@ def test_half_a_request_is_never_sent(bench):
         raw_request(proxy, b'{"model"', length=100).close()
         assert stalled.recv(100).startswith(b"HTTP/1.1 408")
     eventually(lambda: proxy.metric("prefixd_rejected_requests_total", code="client_left") == 1)
-    assert (upstream.seen, proxy.app.services.front.bodies.held) == ([], 0)
+    assert (upstream.seen, proxy.app.services.relay.bodies.held) == ([], 0)
 
 
 def test_a_slow_reader_is_not_taken_for_a_silent_upstream(bench):

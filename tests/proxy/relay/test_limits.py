@@ -36,7 +36,7 @@ def test_a_bad_body_is_refused_and_leaves_nothing_behind(bench, content, encodin
     assert (reply.status_code, upstream.seen) == (status, [])
     assert reply.json()["error"]["message"]
     assert ask(proxy).status_code == 200
-    eventually(lambda: proxy.app.services.front.bodies.held == 0)
+    eventually(lambda: proxy.app.services.relay.bodies.held == 0)
 
 
 def test_a_body_near_the_limit_gets_its_dialects_overflow_error(bench):
@@ -68,7 +68,7 @@ def test_load_past_a_limit_is_shed_until_there_is_room(bench, settings, code):
         assert proxy.http.get("/healthz").status_code == 200
         gate.set()
     assert (shed.status_code, shed.json()["error"]["code"], shed.headers["retry-after"]) == (503, code, "1")
-    eventually(lambda: proxy.app.services.front.in_flight == 0)
+    eventually(lambda: proxy.app.services.relay.in_flight == 0)
     assert (first.result().status_code, ask(proxy).status_code) == (200, 200)
 
 

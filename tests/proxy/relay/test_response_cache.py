@@ -35,7 +35,7 @@ def test_a_tenants_identical_request_is_answered_by_any_replica_until_it_expires
     upstream = bench.upstream()
     one, two = (bench.proxy(upstream, response_cache_seconds=60) for _ in range(2))
     assert ask(one).headers[RESULT] == "miss"
-    eventually(lambda: one.app.services.front.in_flight == 0)
+    eventually(lambda: one.app.services.relay.in_flight == 0)
     bench.clock.now += 30
     hit = ask(two)
     assert (hit.json(), hit.headers[RESULT], hit.headers["age"], len(upstream.seen)) == (
@@ -82,7 +82,7 @@ def test_cache_control_is_honoured(bench):
     proxy = bench.proxy(bench.upstream(), response_cache_seconds=60)
 
     def asked(control):
-        eventually(lambda: proxy.app.services.front.in_flight == 0)
+        eventually(lambda: proxy.app.services.relay.in_flight == 0)
         reply = ask(proxy, headers=KEY | {"cache-control": control})
         return reply.headers.get(RESULT, reply.status_code)
 
@@ -112,7 +112,7 @@ def test_identical_requests_in_flight_share_a_success_but_not_a_failure(bench, s
         replies = [pool.submit(ask, proxy)]
         eventually(lambda: upstream.seen)
         replies += [pool.submit(ask, proxy) for _ in range(3)]
-        eventually(lambda: proxy.app.services.front.in_flight == 4)
+        eventually(lambda: proxy.app.services.relay.in_flight == 4)
         gate.set()
     assert [reply.result().status_code for reply in replies] == statuses
     assert min(calls, 2) <= len(upstream.seen) <= calls

@@ -168,7 +168,7 @@ def test_large_requests_are_shed_while_small_ones_still_find_room(bench, body):
         statuses = [post(proxy, "chat", body).status_code, ask(proxy).status_code]
         gate.set()
     assert [first.result().status_code, *statuses] == [200, 503, 200]
-    eventually(lambda: proxy.app.services.front.bodies.held == 0)
+    eventually(lambda: proxy.app.services.relay.bodies.held == 0)
 
 
 async def test_large_jobs_run_one_at_a_time_and_tenants_take_turns():

@@ -32,7 +32,7 @@ def lasting(store_url):
 
 
 def wait_until_idle(proxy):
-    eventually(lambda: not proxy.app.services.front.in_flight)
+    eventually(lambda: not proxy.app.services.relay.in_flight)
 
 
 def assert_archived(proxy, request, text):

@@ -38,7 +38,7 @@ def test_planner_crash_in_a_worker(proxy_settings, tmp_path):
 
 
 def test_planner_error_only_counted():
-    Metrics().stage_failed("summary")
+    Metrics().count_stage_failure("summary")
 
 
 def test_planner_error_only_reported():

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from planners.memory.model import MAX_TEXT, Entry, Fact
+from planners.memory.model import MAX_TEXT, Fact, MemoryEntry
 from proxy.memory import repository as module
-from proxy.memory.repository import NotFound
+from proxy.memory.repository import MemoryNotFound
 from proxy.store.base import Conflict, StoreError
 
 
@@ -28,7 +28,7 @@ async def test_the_index_follows_every_edit(memory, remember):
 
     await memory.repository.delete("acme", new.id)
     assert await titles(memory, "kafka") == []
-    with pytest.raises(NotFound):
+    with pytest.raises(MemoryNotFound):
         await memory.repository.get("acme", new.id)
 
 
@@ -36,7 +36,7 @@ async def test_tenants_and_projects_are_apart(memory, remember):
     entry = await remember("Queue", "Kafka")
     assert await titles(memory, "kafka", tenant="other") == []
     assert await titles(memory, "kafka", projects=["", "blog", "shop*", "Shop"]) == []
-    with pytest.raises(NotFound):
+    with pytest.raises(MemoryNotFound):
         await memory.repository.delete("other", entry.id)
 
 
@@ -71,7 +71,8 @@ async def test_of_two_rival_successors_one_is_stored(memory, remember, replica, 
 
 async def test_an_old_memory_is_found_among_many_that_share_its_words(memory, stored):
     entries = [
-        Entry(id=f"m{n:04}", project="shop", title=f"Host {n}", body=f"serves zone{n}") for n in range(450)
+        MemoryEntry(id=f"m{n:04}", project="shop", title=f"Host {n}", body=f"serves zone{n}")
+        for n in range(450)
     ]
     assert await memory.repository.add_missing("acme", entries) == 450
     assert (await titles(memory, "Which host serves zone3?"))[0] == "Host 3"
