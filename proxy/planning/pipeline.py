@@ -63,7 +63,9 @@ class Pipeline:
                 retry = isinstance(verdict, Failure) and await self._next_attempt(call, attempt, verdict)
                 if not retry:
                     break
-                attempt = retry
+                refused, attempt = attempt, retry
+                if attempt.outgoing.body == refused.outgoing.body:
+                    break  # the remedy changed nothing, and its attempt tells the report why
             if verdict == "accepted":
                 with call.stage("commit"):
                     await call.writes.keep()
@@ -94,7 +96,7 @@ class Pipeline:
                 edits = inherit(context)
                 if observing:
                     # Edits that are in force stay stored, for a later request in another mode.
-                    head = context.head if edits == context.head.edits else Head()
+                    head, _ = await self._store_edits(call, context, Draft(context.prompt, edits))
                     return await call.compute(_finish_unedited, call, context, Draft(context.prompt), head)
                 context = await self.loader.add_first_seen(context, call.writes)
                 attempt = await self._plan(call, context, Draft(context.prompt, edits))
@@ -114,8 +116,7 @@ class Pipeline:
             if remedy := await call.compute(recovery.find_remedy, refused.plan, failure, size):
                 if failure.limit:
                     self.stores.traffic.save_limits(remedy.context)
-                attempt = await self._plan(call, *remedy)
-                return attempt if attempt.refusal or attempt.outgoing.body != refused.outgoing.body else None
+                return await self._plan(call, *remedy)
             if remedy := recovery.withdraw_edits(refused.plan, failure):
                 await call.writes.undo()
                 return await call.compute(_finish_unedited, call, remedy.context, remedy.draft, Head())
@@ -138,17 +139,19 @@ class Pipeline:
 
     async def _commit(self, call: Call, context: PlanContext, draft: Draft) -> Attempt:
         """An edit is stored before it is sent. If another request's is already there, that one goes out."""
-        head, entry = Head() if draft.edits == NO_EDITS else context.head, b""
-        if self.stores.ledger.needs_entry(context, draft.edits):
-            head, entry = await self.stores.ledger.commit(
-                context, draft, await self._secret(call), call.writes
-            )
-            if head.edits != draft.edits:
-                draft = await call.compute(render, context, head.edits, draft)
+        head, entry = await self._store_edits(call, context, draft)
+        if entry and head.edits != draft.edits:
+            draft = await call.compute(render, context, head.edits, draft)
         attempt = await call.compute(_finish, call, context, draft, head, entry)
         if entry and (plan := attempt.plan):
             await call.writes.when_kept(lambda: self.stores.turns.publish(context, plan.turn))
         return attempt
+
+    async def _store_edits(self, call: Call, context: PlanContext, draft: Draft) -> tuple[Head, bytes]:
+        """The head that holds the draft's edits, and the ledger entry if one had to be written."""
+        if self.stores.ledger.needs_entry(context, draft.edits):
+            return await self.stores.ledger.commit(context, draft, await self._secret(call), call.writes)
+        return Head() if draft.edits == NO_EDITS else context.head, b""
 
     async def _secret(self, call: Call) -> str:
         assert call.request.stored

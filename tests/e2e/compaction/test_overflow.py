@@ -140,3 +140,11 @@ def test_an_output_limit_that_counts_against_the_window_is_learnt(begin, provide
     agent.until_cut()
     agent.until_cut()
     assert len(refused) == 1
+
+
+def test_an_overflow_that_no_cut_can_cure_is_reported_with_its_veto(dialect, begin, provider):
+    agent = begin(dialect, max_tokens=None)
+    provider.window, calls = 10, len(provider.received)
+    agent.tell("Go on.", expect=400)
+    assert len(provider.received) == calls + 1
+    assert agent.report["trip"] == "overflow" and agent.report["compaction"].startswith("vetoed")

@@ -173,3 +173,15 @@ def test_a_record_goes_with_a_turn_that_is_taken_back(talk, provider):
     state(talk, {"key": "cart", "body": "full"})
     before.say("Something else")
     assert not frames(provider.last)
+
+
+def test_records_outlive_a_rewritten_turn_that_is_only_observed(talk, provider):
+    state(talk, {"key": "goal", "body": "ship it"})
+    talk.say("More")
+    kept = len(talk.history)
+    state(talk, {"key": "mood", "body": "tense"})
+    del talk.history[kept:]
+    talk.say("Put another way", headers={"x-prefixd-mode": "observe"})
+    assert frames(provider.last) == []
+    talk.say("And now?")
+    assert frames(provider.last) == [("goal #1", "ship it")]
