@@ -7,24 +7,24 @@ import threading
 
 import pytest
 
-from planners.finishers import FINISHERS
+from providers.dialect import Dialect
 from proxy.metrics import Metrics
 from proxy.report import Report
-from tests.support import Conversation, ProxyProcess
+from tests.support import Conversation, ProxyProcess, filler
 
 log = logging.getLogger("any.library")
 BROKEN_PREFIXD = """
-from planners.finishers import FINISHERS
+from providers.dialect import Dialect
 from proxy.cli import main
-FINISHERS["cache_key"] = None
+Dialect.write = None
 if __name__ == "__main__":
     main()
 """
 
 
 def test_planner_crash(start_proxy, monkeypatch):
-    monkeypatch.setitem(FINISHERS, "cache_key", None)
-    Conversation("chat", start_proxy()).say("Hi")
+    monkeypatch.setattr(Dialect, "write", None)
+    Conversation("messages", start_proxy(), system=filler("rules", 3000)).say("Hi")
 
 
 def test_planner_crash_in_a_worker(proxy_settings, tmp_path):
@@ -32,7 +32,7 @@ def test_planner_crash_in_a_worker(proxy_settings, tmp_path):
     settings = proxy_settings({"workers": 2})
     proxy = ProxyProcess(settings, tmp_path, command=[sys.executable, script])
     try:
-        Conversation("chat", proxy).say("Hi")
+        Conversation("messages", proxy, system=filler("rules", 3000)).say("Hi")
     finally:
         proxy.stop()
 
@@ -79,7 +79,7 @@ def test_other_error_than_the_expected(expect_errors):
 
 
 def test_expected_error(start_proxy, monkeypatch, expect_errors):
-    expect_errors("cache_key")
+    expect_errors("planner error", "TypeError")
     test_planner_crash(start_proxy, monkeypatch)
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 FAILURES = {
-    "planner_crash": "Unexpected planner error: cache_key",
-    "planner_crash_in_a_worker": "Unexpected planner error: cache_key",
+    "planner_crash": "Unexpected planner error",
+    "planner_crash_in_a_worker": "Unexpected planner error",
     "planner_error_only_counted": "Unexpected planner error: summary",
     "planner_error_only_reported": "Unexpected planner error: lookup",
     "internal_error": "Unexpected internal error",
