@@ -13,7 +13,12 @@ from tests.support import Clock, FakeProvider, ProxyProcess, RunningProxy
 from tests.support.received import ROUTES
 from tests.support.vocabulary import unpack_vocabulary
 
-pytest_plugins = ["tests.support.errors.plugin", "tests.support.redis_server"]
+pytest_plugins = [
+    "tests.support.errors.plugin",
+    "tests.support.independent",
+    "tests.support.redis_server",
+    "pytester",
+]
 
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("repeatable")
@@ -86,13 +91,17 @@ def proxy_settings(provider, tmp_path):
 
 
 @pytest.fixture
-def start_proxy(proxy_settings, clock):
+def serve_app():
+    return RunningProxy
+
+
+@pytest.fixture
+def start_proxy(proxy_settings, clock, serve_app):
     """Starts a proxy in a thread, on the test's clock."""
-    from proxy.app import create_app
-    from proxy.settings import Settings
+    from tests.support.application import make_app  # a slow import, which many tests do not need
 
     def start(**settings):
-        proxy = RunningProxy(create_app(Settings(**proxy_settings(settings)), clock=clock))
+        proxy = serve_app(make_app(proxy_settings(settings), clock))
         running.callback(proxy.stop)
         return proxy
 

@@ -10,8 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from proxy.app import create_app
-from proxy.settings import Settings
+from tests.support.application import make_app
 from tests.support.loopback import read_body
 from tests.support.replies import PATIENCE
 from tests.support.running import RunningProxy
@@ -162,7 +161,7 @@ class Bench(ExitStack):
         url = to.url if to else self.dead_url()
         defaults = {"openai_url": url, "anthropic_url": url, "store": self.store, "retry_wait": 0}
         defaults["store_timeout"] = 10  # a busy machine is no outage
-        running = RunningProxy(create_app(Settings(**defaults | settings), clock=clock or self.clock))
+        running = RunningProxy(make_app(defaults | settings, clock or self.clock))
         self.callback(running.stop)
         return running
 

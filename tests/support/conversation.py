@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import cache
 from itertools import takewhile
 
 import httpx2
@@ -14,7 +15,19 @@ WORDS = ("river", "stone", "lamp", "garden", "window", "paper", "cloud", "bridge
 
 def filler(label, tokens):
     """Text of about that many tokens, which starts with the label so that it can be traced."""
-    return " ".join([label, *(WORDS[(index * index + index // 11) % 11] for index in range(tokens * 2 // 3))])
+    return label + _words(tokens * 2 // 3)
+
+
+@cache
+def _words(count):
+    return "".join(f" {WORDS[(index * index + index // 11) % 11]}" for index in range(count))
+
+
+@cache
+def _client():
+    """It keeps no connection, since proxies come and go. Plain HTTP needs no certificates."""
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
+    return httpx2.Client(timeout=120, limits=limits, verify=False, trust_env=False)
 
 
 def tool(dialect, name):
@@ -64,14 +77,12 @@ class Conversation:
     def send(self, *, expect=200, headers=None, **body):
         """Post the history and append the reply. Any status but `expect` fails, unless that is None."""
         __tracebackhide__ = True
-        response = httpx2.post(
-            self.proxy.url + ROUTES[self.dialect],
-            content=json.dumps(self.body(**body)),
-            headers=self.standard_headers() | self.headers | (headers or {}),
-            timeout=120,
-            verify=False,  # plain HTTP: loading certificates would only slow every call
-            trust_env=False,
-        )
+        path, content = ROUTES[self.dialect], json.dumps(self.body(**body))
+        headers = self.standard_headers() | self.headers | (headers or {})
+        if hasattr(self.proxy, "post_in_process"):
+            response = self.proxy.post_in_process(path, content, headers)
+        else:
+            response = _client().post(self.proxy.url + path, content=content, headers=headers)
         assert expect in (None, response.status_code), f"{response.status_code}: {response.text[:600]}"
         if response.status_code == 200:
             self.history += turn_of(self.dialect, response)

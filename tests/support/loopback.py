@@ -38,6 +38,17 @@ def read_body(handler):
     return body
 
 
+def frame(reply):
+    """A `Raw`'s headers, and its body as bytes or as an iterable of them."""
+    body = json.dumps(reply.body).encode() if isinstance(reply.body, dict | list) else reply.body
+    if isinstance(body, bytes):
+        framing = {"content-type": "application/json", "content-length": len(body)}
+    else:
+        framing = {"content-type": "text/event-stream", "transfer-encoding": "chunked"}
+    headers = framing | {"request-id": new_id("req")} | reply.headers
+    return {name: str(value) for name, value in headers.items()}, body
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -54,20 +65,16 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self):
         headers = {name.lower(): ", ".join(self.headers.get_all(name)) for name in self.headers}
         reply = self.server.answer(Received(self.command, self.path, headers, read_body(self)))
-        body = json.dumps(reply.body).encode() if isinstance(reply.body, dict | list) else reply.body
+        headers, body = frame(reply)
+        self.send_response(reply.status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
         if isinstance(body, bytes):
-            self._begin(reply, {"content-type": "application/json", "content-length": len(body)})
             self.wfile.write(body)
             return
-        self._begin(reply, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
         for chunk in body:
             self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
 
     do_GET = do_POST = do_PUT = do_DELETE = _answer
-
-    def _begin(self, reply, framing):
-        self.send_response(reply.status)
-        for name, value in (framing | {"request-id": new_id("req")} | reply.headers).items():
-            self.send_header(name, str(value))
-        self.end_headers()

@@ -1,6 +1,6 @@
 """What prefixd says about a response."""
 
-from tests.support.running import eventually
+from tests.support.running import RunningProxy, eventually
 
 
 def reset(response):
@@ -22,4 +22,11 @@ def epoch(response):
 def report(proxy, response):
     """The call's report. By the time that it can be read, the turn is in the store too."""
     path = f"/prefixd/v1/plans/{response.headers['x-prefixd-plan']}"
-    return eventually(lambda: (found := proxy.http.get(path)).is_success and found.json(), "The report")
+
+    def read():
+        if isinstance(proxy, RunningProxy):
+            proxy.flush()
+        found = proxy.http.get(path)
+        return found.is_success and found.json()
+
+    return eventually(read, "The report")

@@ -29,14 +29,16 @@ class FakeProvider:
         self.refused_fields = set()  # top-level fields that this server does not know
         self.late_system = True  # False: a chat template that wants its system message first
         self.thinking = False  # True: replies open with signed thinking or a reasoning item
+        self.stopped = False
         self.cache = PromptCache(clock)
         self._script = deque()
         self._reasoning_of = {}
         self._lock = threading.Lock()
-        self._server = LoopbackServer(self._answer)
+        self._server = LoopbackServer(self.answer)
         self.url = self._server.url
 
     def stop(self):
+        self.stopped = True
         self._server.stop()
 
     @property
@@ -66,7 +68,7 @@ class FakeProvider:
 
         self.then(failure)
 
-    def _answer(self, request):
+    def answer(self, request):
         (self.received if request.dialect else self.other).append(request)
         reply = self._complete(request) if request.dialect else self._other_route(request)
         request.status = reply.status

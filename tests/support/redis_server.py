@@ -132,9 +132,20 @@ def redis_server(tmp_path):
         yield server
 
 
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis"), durable=True) as server:
+        yield server
+
+
 @pytest.fixture
-def redis_url(redis_server):
-    return redis_server.url
+def redis_url(request):
+    """An empty Redis: the test's own `redis_server` if it has one."""
+    if "redis_server" in request.fixturenames:
+        return request.getfixturevalue("redis_server").url
+    server = request.getfixturevalue("shared_redis")
+    server.flush()
+    return server.url
 
 
 @pytest.fixture(scope="session")

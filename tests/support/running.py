@@ -31,7 +31,9 @@ def eventually(probe, what="The condition", seconds=PATIENCE):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """It is left in TIME_WAIT, so that for a minute the kernel gives it to no parallel test."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
@@ -50,7 +52,8 @@ class Endpoint:
 
     def metric(self, name, **labels):
         """The sum of the samples of that name which carry these labels."""
-        families = text_string_to_metric_families(self.http.get("/metrics").raise_for_status().text)
+        lines = self.http.get("/metrics").raise_for_status().text.split("\n")
+        families = text_string_to_metric_families("\n".join(line for line in lines if line.startswith(name)))
         samples = (sample for family in families for sample in family.samples)
         return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
@@ -82,6 +85,7 @@ class RunningProxy(Endpoint):
         listener = socket.create_server(("127.0.0.1", 0))
         super().__init__(listener.getsockname()[1])
         self.app = app
+        options.setdefault("timeout_keep_alive", 600)  # so that a client never meets a closing connection
         config = uvicorn.Config(
             app,
             http=HttpProtocol,
@@ -96,6 +100,14 @@ class RunningProxy(Endpoint):
         self._thread.start()
         eventually(lambda: self._server.started or not self._thread.is_alive(), "Start-up")
         assert self._server.started, "prefixd failed to start: see the captured log"
+
+    def run(self, coroutine):
+        """Its result, from the proxy's own event loop."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self._server.loop).result(PATIENCE)
+
+    def flush(self):
+        """Writes now what the proxy would write within a second."""
+        self.run(self.app.services.journal.flush())
 
     def stop(self):
         self.http.close()

@@ -1,11 +1,9 @@
 """A tool-calling client that outgrows small guards quickly, and ways to read what became of it."""
 
-import asyncio
 import re
 from itertools import pairwise
 
 from tests.support import Conversation, Reply, RunningProxy, assert_extends, eventually, filler
-from tests.support.replies import PATIENCE
 
 API = "/prefixd/v1"
 SYSTEM = "You are a careful engineer."
@@ -81,7 +79,7 @@ class Agent(Conversation):
 
     def flush(self):
         """Has what the proxy queued written, so that another replica finds it."""
-        on_loop(self.proxy, self.proxy.app.services.journal.flush())
+        self.proxy.flush()
 
     def show(self, picture):
         if self.dialect == "messages":
@@ -132,9 +130,7 @@ def checkpoints_named(request):
     return set(re.findall(r"[Cc]heckpoint ([0-9a-f]{24})", request.text))
 
 
-def on_loop(proxy, coroutine):
-    loop = proxy._server.servers[0].get_loop()
-    return asyncio.run_coroutine_threadsafe(coroutine, loop).result(PATIENCE)
+on_loop = RunningProxy.run
 
 
 def settle(proxy):

@@ -2,6 +2,12 @@ import pytest
 
 from tests.e2e.compaction.agent import BUDGET, TASK, Agent, reads_a_file, settle
 from tests.support import FakeProvider
+from tests.support.in_process import InProcessProxy
+
+
+@pytest.fixture
+def serve_app(provider):
+    return lambda app: InProcessProxy(app, provider)
 
 
 @pytest.fixture

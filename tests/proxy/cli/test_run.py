@@ -14,7 +14,13 @@ from tests.support.running import PREFIXD
 
 CHAT = """
 import openai
-openai.OpenAI().chat.completions.create(model={!r}, messages=[{{"role": "user", "content": "Hi"}}])
+openai.OpenAI().chat.completions.create(model="local-model", messages=[{"role": "user", "content": "Hi"}])
+"""
+# For where the SDK is beside the point, since importing it takes seconds.
+PLAIN_CHAT = """
+import os, urllib.request
+body = b'{"model": "gpt-5.5", "messages": [{"role": "user", "content": "Hi"}]}'
+urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body).read()
 """
 TWO_TURNS = """
 import anthropic
@@ -36,6 +42,7 @@ def start(provider, tmp_path):
             "HOME": str(tmp_path),
             "TMPDIR": str(tmp_path),
             "PREFIXD_STORE": f"sqlite:///{tmp_path}/state.db",
+            "PREFIXD_STORE_TIMEOUT": "10",
             "OPENAI_BASE_URL": f"{provider.url}/v1",
             "ANTHROPIC_BASE_URL": provider.url,
             "OPENAI_API_KEY": "sk-test",
@@ -72,7 +79,7 @@ def test_the_command_goes_through_the_proxy_and_the_saving_is_printed(start, pro
 
 def test_an_upstream_in_the_environment_is_kept_and_gets_no_configured_key(start, provider):
     flags = ["--openai-key", "sk-for-openai-only", "--log-level", "info"]
-    status, _, err = finish(start(sys.executable, "-c", CHAT.format("local-model"), flags=flags))
+    status, _, err = finish(start(sys.executable, "-c", CHAT, flags=flags))
 
     assert status == 0
     assert provider.last.headers["authorization"] == "Bearer sk-test"
@@ -85,7 +92,7 @@ def test_a_setting_wins_over_the_environment(start, provider, request):
     chosen = FakeProvider()
     request.addfinalizer(chosen.stop)
 
-    finish(start(sys.executable, "-c", CHAT.format("gpt-5.5"), flags=["--openai-url", chosen.url]))
+    finish(start(sys.executable, "-c", PLAIN_CHAT, flags=["--openai-url", chosen.url]))
 
     assert (len(chosen.received), len(provider.received)) == (1, 0)
 
@@ -118,7 +125,7 @@ heard = []
 signal.signal(signal.SIGINT, lambda *_: heard.append(1))
 print("ready", flush=True)
 while not heard: time.sleep(0.01)
-{CHAT.format("gpt-5.5")}
+{PLAIN_CHAT}
 print(len(heard))
 """
     keyboard, terminal = pty.openpty()
