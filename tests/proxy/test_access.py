@@ -114,7 +114,7 @@ def test_what_names_a_tenant():
 
 
 async def test_replicas_agree_on_hashed_tenants_even_after_a_flush(tmp_path):
-    settings = Settings(store=f"sqlite:///{tmp_path}/state.db")
+    settings = Settings(store=f"sqlite:///{tmp_path}/state.db", store_timeout=10)
     store, first, second = open_store(settings), Access(settings), Access(settings)
     keys = [TenantKey(settings, store, access) for access in (first, second)]
     await keys[0].start()

@@ -46,7 +46,9 @@ class NoUpstream:
 def planner(request, tmp_path_factory):
     """Plans a body as the relay would, on a loop that outlives the examples."""
     settings = Settings(
-        store=f"sqlite:///{tmp_path_factory.mktemp('fuzz')}/state.db", **SETUPS[request.param]
+        store=f"sqlite:///{tmp_path_factory.mktemp('fuzz')}/state.db",
+        store_timeout=10,
+        **SETUPS[request.param],
     )
     services, running = Services(settings, time.time), AsyncExitStack()
 

@@ -15,7 +15,9 @@ from tests.support.running import PREFIXD, ProxyProcess, eventually, is_up
 @pytest.fixture
 def serve(bench, tmp_path):
     def start(upstream, **settings):
-        proxy = ProxyProcess({"upstream": upstream.url, "store": bench.store, **settings}, tmp_path)
+        proxy = ProxyProcess(
+            {"upstream": upstream.url, "store": bench.store, "store_timeout": 10, **settings}, tmp_path
+        )
         bench.callback(proxy.stop)
         return proxy
 
@@ -29,7 +31,7 @@ def requests_logged(proxy):
 
 def test_sigterm_fails_readiness_then_stops_accepting_then_lets_streams_finish(bench, serve):
     gate = threading.Event()
-    proxy = serve(bench.upstream(stream(word("a"), gate, STOP, DONE)), drain_delay=2)
+    proxy = serve(bench.upstream(stream(word("a"), gate, STOP, DONE)), drain_delay=4)
     with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
         proxy.process.terminate()
         eventually(lambda: proxy.http.get("/readyz").status_code == 503)

@@ -1,9 +1,12 @@
 """Conversations go on while Redis is killed, hung, full or flushed, and nothing is dropped unsaved."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from tests.proxy.agent import BUDGET, Agent
 from tests.support import assert_extends, eventually
+from tests.support.stores import impatient
 
 OUTAGES = {
     "killed": (lambda redis: redis.kill(), lambda redis: redis.start()),
@@ -17,7 +20,7 @@ OUTAGES = {
 
 @pytest.fixture
 def start(start_proxy, redis_server):
-    return lambda **more: start_proxy(store=redis_server.url, max_tokens=BUDGET, store_timeout=0.5, **more)
+    return lambda **more: start_proxy(store=redis_server.url, max_tokens=BUDGET, **more)
 
 
 def is_healthy(proxy):
@@ -25,6 +28,7 @@ def is_healthy(proxy):
 
 
 @pytest.mark.parametrize("outage", OUTAGES)
+@pytest.mark.independent("dialect")
 def test_known_edits_are_repeated_and_no_new_cut_is_made_until_the_store_is_back(
     start, provider, redis_server, dialect, outage
 ):
@@ -33,7 +37,8 @@ def test_known_edits_are_repeated_and_no_new_cut_is_made_until_the_store_is_back
     agent = Agent(provider, proxy, dialect)
     compacted, dropped = agent.work_until_compacted(), agent.dropped
     begin(redis_server)
-    assert_extends(compacted, agent.work(12))
+    with impatient(proxy.app.services.store) if outage == "hung" else nullcontext():
+        assert_extends(compacted, agent.work(12))
     assert (agent.dropped, provider.last.tokens > BUDGET) == (dropped, True)
     assert proxy.metric("prefixd_store_errors_total") > 0
     end(redis_server)

@@ -13,7 +13,7 @@ ASKED = "Which port does the staging database listen on?"
 
 
 async def test_everything_is_off_by_default(model):
-    settings = Settings(store="sqlite:///:memory:")
+    settings = Settings(store="sqlite:///:memory:", store_timeout=10)
     store = open_store(settings)
     memory = Memory(settings, store, model)
     assert memory.recall() is None

@@ -51,7 +51,7 @@ def raw_request(proxy, body, length=None):
     [
         ([hang_up], {}, "stream_reset"),
         ([], {}, "stream_reset"),  # HTTP ends well, but the events do not
-        ([stall], {"idle_timeout": 0.2}, "stream_timeout"),
+        ([stall], {"idle_timeout": 1}, "stream_timeout"),
         ([b"data: " + b"x" * 600, b"x" * 600, stall], {"max_event_bytes": 1000}, "stream_oversize"),
     ],
 )
@@ -89,7 +89,7 @@ def test_an_error_after_content_is_relayed_and_counted(bench):
 )
 def test_a_request_that_may_be_billed_is_not_sent_again(bench, step, status, ending):
     upstream = bench.upstream(step)
-    proxy = bench.proxy(upstream, first_byte_timeout=0.5 if step is stall else 600)
+    proxy = bench.proxy(upstream, first_byte_timeout=1 if step is stall else 600)
     assert ask(proxy).status_code == status
     ended(proxy, ending)
     assert len(eventually(lambda: upstream.seen)) == 1
@@ -122,7 +122,7 @@ def test_a_client_that_leaves_while_waiting_stops_the_upstream(bench):
 
 def test_half_a_request_is_never_sent(bench):
     upstream = bench.upstream()
-    proxy = bench.proxy(upstream, body_timeout=0.3)
+    proxy = bench.proxy(upstream, body_timeout=1)
     with raw_request(proxy, b'{"model"', length=100) as stalled:
         raw_request(proxy, b'{"model"', length=100).close()
         assert stalled.recv(100).startswith(b"HTTP/1.1 408")
@@ -132,9 +132,9 @@ def test_half_a_request_is_never_sent(bench):
 
 def test_a_slow_reader_is_not_taken_for_a_silent_upstream(bench):
     big = word("x" * 100_000)
-    proxy = bench.proxy(bench.upstream(stream(*[big] * 200, STOP, DONE)), idle_timeout=0.5)
+    proxy = bench.proxy(bench.upstream(stream(*[big] * 200, STOP, DONE)), idle_timeout=1.5)
     with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
-        time.sleep(1.1)
+        time.sleep(2)
         assert len(reply.read()) == 200 * len(big) + len(STOP + DONE)
 
 
@@ -162,6 +162,5 @@ def test_a_body_is_freed_without_waiting_for_the_garbage_collector(bench, reques
         with suppress(httpx2.RemoteProtocolError):
             ask(proxy, question(stream=True))
     eventually(
-        lambda: not any(type(thing) in (Job, ParsedRequest, UpstreamCall) for thing in gc.get_objects()),
-        seconds=2,
+        lambda: not any(type(thing) in (Job, ParsedRequest, UpstreamCall) for thing in gc.get_objects())
     )

@@ -82,8 +82,8 @@ def test_cache_control_is_honoured(bench):
     proxy = bench.proxy(bench.upstream(), response_cache_seconds=60)
 
     def asked(control):
-        eventually(lambda: proxy.app.services.relay.in_flight == 0)
         reply = ask(proxy, headers=KEY | {"cache-control": control})
+        eventually(lambda: proxy.app.services.relay.in_flight == 0)  # it is stored after the reply
         return reply.headers.get(RESULT, reply.status_code)
 
     assert [asked(c) for c in ("no-store", "only-if-cached", "no-cache", "no-cache")] == [

@@ -10,6 +10,7 @@ async def opened():
     stores = []
 
     def open_one(url, *arguments, **settings):
+        settings.setdefault("store_timeout", 10)  # a busy machine is no outage
         stores.append(open_store(StorageSettings(store=url, **settings), *arguments))
         return stores[-1]
 

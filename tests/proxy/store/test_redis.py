@@ -13,6 +13,7 @@ from proxy.store.breaker import within
 from proxy.store.errors import Refused, Resting
 from tests.support.redis_server import RedisServer, certificate, running_cluster
 from tests.support.running import free_port
+from tests.support.stores import impatient
 
 PUT = [Put("k", "f", b"v", 60)]
 
@@ -131,10 +132,11 @@ async def test_a_restart_or_a_flush_between_calls_costs_no_error(redis_server, o
 
 
 async def test_late_replies_of_a_hung_server_reach_nobody(redis_server, opened):
-    store = opened(redis_server.url, store_timeout=0.3)
+    store = opened(redis_server.url)
     await round_trip(store)
     redis_server.pause()
-    await trip(store)
+    with impatient(store):
+        await trip(store)
     redis_server.resume()
     await recovered(store)
     assert await asyncio.gather(*(store.read(["other"]) for _ in range(5))) == [[{}]] * 5

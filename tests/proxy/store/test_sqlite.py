@@ -9,6 +9,7 @@ import pytest
 
 from proxy.store.base import Append, Delete, Put, StoreError
 from proxy.store.errors import Refused, Resting
+from tests.support.stores import impatient
 
 WORKER = """
 import asyncio, pathlib, sys
@@ -104,11 +105,12 @@ async def test_a_full_file_refuses_writes_but_serves_reads(path, opened):
 
 async def test_a_locked_file_rests_writes_and_serves_reads(path, opened):
     await opened(f"sqlite:///{path}").write([Put("k", "f", b"v", 60)])
-    store = opened(f"sqlite:///{path}", store_timeout=0.2)
+    store = opened(f"sqlite:///{path}")
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         await store.backend.read(["k"])
-        await asyncio.gather(*(store.write([Delete("x")]) for _ in range(3)), return_exceptions=True)
+        with impatient(store):
+            await asyncio.gather(*(store.write([Delete("x")]) for _ in range(3)), return_exceptions=True)
         with pytest.raises(Resting):
             await store.write([Delete("x")])
         assert await store.read(["k"]) == [{"f": b"v"}]

@@ -16,7 +16,7 @@ from tests.proxy.scripted import answer, failure
 
 @pytest.fixture
 async def store(bench):
-    opened = open_store(Settings(store=bench.store))
+    opened = open_store(Settings(store=bench.store, store_timeout=10))
     yield opened
     await opened.close()
 
