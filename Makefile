@@ -4,14 +4,18 @@ new_enough = $(shell $(1) -c 'import sys; sys.version_info >= (3, 11) and print(
 PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(call new_enough,$(name))))
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: run test lint bench faults docs lock
+.PHONY: run test test-slow lint bench faults docs lock
 
 run: .venv/.run
 	$(BIN)/prefixd serve $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-slow: .venv/.dev
+	$(PYTEST) -m "slow and not live" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

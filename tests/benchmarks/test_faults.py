@@ -18,12 +18,14 @@ def failed(findings):
     return {check.name: check.problems for check in judge(findings) if check.problems}
 
 
+@pytest.mark.slow
 async def test_prefixd_passes(tmp_path):
     problems = failed(await run(SMALL, tmp_path))
     problems.pop("memory is flat", None)  # in so short a run, the caches are still filling
     assert problems == {}
 
 
+@pytest.mark.slow
 async def test_planted_bugs_are_found(tmp_path, expect_errors):
     expect_errors("internal error", "the relay failed")
     command = (sys.executable, str(Path(__file__).with_name("broken_prefixd.py")))

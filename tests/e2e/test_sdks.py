@@ -43,6 +43,7 @@ def test_the_sdks_work_with_the_fake_provider_alone(connect, provider):
         assert_extends(earlier, later)
 
 
+@pytest.mark.independent("store_url")
 def test_a_tool_loop_arrives_whole_and_hits_the_cache(connect, provider, start_proxy, store_url):
     work(connect(start_proxy(store=store_url)), provider, tasks=3)
 
@@ -54,6 +55,7 @@ def test_a_tool_loop_arrives_whole_and_hits_the_cache(connect, provider, start_p
         assert later.usage.read > earlier.usage.input - 128
 
 
+@pytest.mark.independent("store_url")
 def test_a_tool_loop_outlives_the_window(connect, provider, start_proxy, store_url):
     provider.window = 8000
     work(connect(start_proxy(store=store_url, window=provider.window)), provider, tasks=14)

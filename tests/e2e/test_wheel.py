@@ -49,6 +49,7 @@ def git_url(tmp_path):
     return f"git+{clone.as_uri()}"
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_the_packages_with_their_data_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
@@ -56,6 +57,7 @@ def test_the_wheel_holds_the_packages_with_their_data_and_nothing_else(wheel):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
+@pytest.mark.slow
 def test_an_installed_copy_serves(source, request, tmp_path, monkeypatch, provider, proxy_settings):
     site, offline = tmp_path / "site", ["--no-deps", "--no-index", "--no-build-isolation"]
     python("pip", "install", *offline, "--target", site, request.getfixturevalue(source), cwd=tmp_path)

@@ -44,6 +44,7 @@ def contents(store):
     return asyncio.run(read_all())
 
 
+@pytest.mark.independent("dialect")
 def test_replicas_take_turns_in_one_conversation(start, provider, dialect):
     replicas = start(max_tokens=BUDGET, checkpoint_required=True)
     agent, cuts = Agent(provider, replicas[0], dialect), 0

@@ -180,6 +180,7 @@ def test_a_summary_request_inside_the_last_message_keeps_the_cut(begin, provider
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.independent("dialect")
 def test_two_requests_that_trip_at_once_share_one_result(
     dialect, replicas, begin, start_proxy, provider, other_server
 ):

@@ -19,6 +19,7 @@ def picture(number, size):
 
 
 @pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.independent("dialect")
 def test_a_guard_cuts_deep_once_and_the_prefix_then_holds(dialect, guard, begin, provider, start_proxy):
     agent = begin(dialect, **GUARDS[guard])
     cut = agent.until_cut(stream=guard == "percent")

@@ -67,6 +67,7 @@ def test_a_summary_is_held_to_its_length(begin, provider):
 
 
 @pytest.mark.parametrize("fault", ["empty", "blank", "call", "refused", "garbled", "silent"])
+@pytest.mark.independent("dialect")
 def test_the_digest_stands_when_the_summary_fails(dialect, fault, begin, provider, expect_errors):
     expect_errors("planner error: summary")
     gate = Gate()
@@ -78,7 +79,7 @@ def test_the_digest_stands_when_the_summary_fails(dialect, fault, begin, provide
         "garbled": Raw(200, b"<html>"),
         "silent": Reply("Too late.", gate=gate),
     }
-    agent = begin(dialect, summariser="own", summary_timeout=0.3 if fault == "silent" else 20)
+    agent = begin(dialect, summariser="own", summary_timeout=1.5 if fault == "silent" else 20)
     asked = summarises(provider, answers[fault])
     agent.tell(RULE)
     cut = agent.until_cut(small_read(agent))
@@ -135,6 +136,7 @@ def test_a_request_never_waits_for_a_summary(dialect, begin, provider):
     assert "Summary number 1." in agent.last.text and "outdated" not in agent.last.text
 
 
+@pytest.mark.independent("store_url")
 def test_one_replica_prepares_and_another_swaps_in(dialect, store_url, begin, provider, start_proxy):
     gate = Gate()
     agent = begin(dialect, store=store_url, summariser="own")

@@ -19,6 +19,7 @@ def command(store, *words):
     ).stdout
 
 
+@pytest.mark.independent("store_url")
 def test_the_original_comes_back_whole_after_several_compactions(dialect, store_url, begin, provider):
     provider.thinking = True
     system = [{"type": "text", "text": SYSTEM}] if dialect == "messages" else SYSTEM

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support import Conversation, assert_extends, eventually, filler
 from tests.support.plans import conversation, report, reset
 
@@ -31,6 +33,7 @@ class Agent(Conversation):
         return response
 
 
+@pytest.mark.independent("store_url")
 def test_replicas_restarts_and_new_tokens_send_the_same_bytes(start_proxy, provider, dialect, store_url):
     def replica():
         return start_proxy(store=store_url, tenant="acme")

@@ -47,6 +47,7 @@ def wait_for_calls(proxy, calls, **headers):
     eventually(listed)
 
 
+@pytest.mark.slow
 def test_an_empty_dashboard_says_how_to_send_traffic_and_notices_it(start_proxy, page):
     proxy = start_proxy()
     page.clock.install()
@@ -64,6 +65,7 @@ def test_an_empty_dashboard_says_how_to_send_traffic_and_notices_it(start_proxy,
     expect(page.get_by_text("Saved, estimated")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_from_the_overview_to_a_compacted_conversation_and_its_checkpoint(start_proxy, provider, page):
     proxy = start_proxy(max_tokens=9000)
     talk = Conversation("messages", proxy, system=filler("rules", 2000), tools=["read"])
@@ -99,6 +101,7 @@ def test_from_the_overview_to_a_compacted_conversation_and_its_checkpoint(start_
     assert original == talk.history[: len(original)]
 
 
+@pytest.mark.slow
 def test_markup_in_users_text_stays_text(start_proxy, page):
     proxy = start_proxy(capture_prompts=True, tenant="acme")
     talk = Conversation("chat", proxy, model=MARKUP, system="Be terse.", headers={"x-prefixd-session": "one"})
@@ -124,6 +127,7 @@ def test_markup_in_users_text_stays_text(start_proxy, page):
     expect(page.get_by_text("No memory matches.")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_it_asks_for_a_token_when_the_api_wants_one(start_proxy, page):
     proxy = start_proxy(read_token="the-token")
     page.goto(f"{proxy.url}/prefixd/")
@@ -138,6 +142,7 @@ def test_it_asks_for_a_token_when_the_api_wants_one(start_proxy, page):
     expect(page.get_by_text("No requests yet")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_theme_follows_the_system_until_one_is_chosen(start_proxy, page):
     page.emulate_media(color_scheme="dark")
     page.goto(f"{start_proxy().url}/prefixd/#/conversation/unknown")

@@ -35,6 +35,7 @@ def talk_until_gone(chat, provider, text):
         assert_extends(earlier, later)
 
 
+@pytest.mark.independent("store_url")
 def test_a_fact_outlives_compaction_within_its_project(dialect, store_url, start_proxy, provider, background):
     settings = {"store": store_url, "max_tokens": 6000, "memory_extract": True, "memory_recall": True}
     settings |= {"background_model": "gpt-5.5", "background_key": "sk-own", "background_url": background.url}
@@ -102,6 +103,7 @@ def test_a_repeated_question_gets_todays_memories(dialect, start_proxy, provider
     assert ask().text == ASKED
 
 
+@pytest.mark.independent("store_url")
 def test_a_compacted_passage_comes_back_when_it_is_named(dialect, store_url, start_proxy, provider):
     proxy = start_proxy(store=store_url, max_tokens=6000, archive_recall=True)
     provider.thinking = True

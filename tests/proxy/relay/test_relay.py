@@ -138,6 +138,7 @@ def test_usage_is_merged_field_by_field_and_never_added(bench, opening):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.independent("store_url")
 def test_odd_characters_are_stored_and_sent_alike_on_every_turn(
     start_proxy, provider, dialect, store_url, stream
 ):

@@ -21,6 +21,7 @@ def report(tmp_path_factory):
     return folder / "out.html"
 
 
+@pytest.mark.slow
 def test_the_report_stands_alone_and_shows_names_as_text(report, browser):  # noqa: F811
     page, problems = browser.new_page(), []
     page.on("pageerror", lambda error: problems.append(error))
