@@ -12,7 +12,7 @@ from providers.prompt import Prompt, Segment, Segments
 from providers.replies.reading import ReplyFormat
 from providers.util import rawjson
 from providers.util.hashing import digest
-from providers.util.loose_json import as_object
+from providers.util.loose_json import Object, as_object, load
 from providers.util.rawjson import Path, dumps
 
 Located = tuple[Part, Path]
@@ -46,6 +46,8 @@ class Dialect(ABC):
     output_limit_keys: tuple[str, ...]  # the preferred one first
     settings_keys: tuple[str, ...]  # options that the provider renders into the prefix
     stateful_keys: tuple[str, ...] = ()  # with any of these the provider holds the history
+    provider_tool_keys: tuple[str, ...] = ()  # with any of these the provider runs tools of its own
+    client_tool_types: tuple[str, ...] = ("function", "custom")  # how their types begin
     tools_take_markers = False
     system_must_precede_reply = False
     reasoning_stands_alone = False  # as an item of its own, not inside a message
@@ -139,6 +141,29 @@ class Dialect(ABC):
             if key in fields and (held := rawjson.loads(fields[key])) is not None:
                 return dumps(held.get("id", held) if isinstance(held, dict) else held)
         return b""
+
+    def has_provider_tools(self, prompt: Prompt) -> bool:
+        """Whether the provider might run a tool itself. A type that we do not know counts as its own."""
+        tools = [rawjson.loads(tool.raw) for tool in prompt.tools] + self.later_tools(prompt)
+        return any(prompt.value(key) not in (None, []) for key in self.provider_tool_keys) or not all(
+            map(self.is_run_by_client, tools)
+        )
+
+    def later_tools(self, prompt: Prompt) -> list[Any]:
+        """The definitions of the tools that the messages bring in."""
+        return []
+
+    def is_run_by_client(self, tool: Any) -> bool:
+        return string(as_object(tool).get("type") or "custom").startswith(self.client_tool_types)
+
+    def reply_parts(self, answer: bytes) -> list[Part]:
+        """What a whole, unstreamed answer holds."""
+        items = self.reply_items(as_object(load(answer)))
+        return [part for item in items for part, _ in self.locate(item)]
+
+    @abstractmethod
+    def reply_items(self, answer: Object) -> list[Object]:
+        """An answer as the messages that a client would add to its history."""
 
     # Writing
 
@@ -242,6 +267,15 @@ class Dialect(ABC):
         for name in ("stream", "stream_options", "response_format", "n", "background"):
             prompt = prompt.with_field(name, None)
         return prompt.with_field(key, dumps(max_tokens))
+
+    def trial_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
+        """The same request, for one unstreamed answer of about `max_tokens` at most."""
+        own = self.output_limit(prompt)
+        capped = self.side_call(prompt, max_tokens)
+        for key in self.output_limit_keys:
+            if key in capped.fields and 0 < own < self.output_limit(capped):
+                capped = capped.with_field(key, dumps(own))
+        return capped.with_field("response_format", prompt.fields.get("response_format"))
 
     # What only some dialects can do. None means that this one cannot, for this request.
 

@@ -2,6 +2,8 @@
 
 import math
 
+from providers.replies.reply import Failure
+
 
 class Rejected(Exception):
     """A request that prefixd itself refuses. The relay words it in the caller's dialect."""
@@ -22,6 +24,7 @@ class Busy(Rejected):
 class CallFailed(Exception):
     """An internal call got no good answer, after its retries."""
 
-    def __init__(self, message: str, *, too_long: bool = False) -> None:
+    def __init__(self, message: str, *, too_long: bool = False, failure: Failure | None = None) -> None:
         super().__init__(message)
         self.too_long = too_long
+        self.failure = failure  # it holds the provider's own words, which are not for logs

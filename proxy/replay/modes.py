@@ -92,7 +92,10 @@ class Proxied:
         for part in (self._planning, self._writer, self._store):
             await part.close()
 
-    async def send(self, call: Call, destination: Destination) -> Result:
+    async def send(
+        self, call: Call, destination: Destination, watch: Callable[[Outgoing], None] = lambda outgoing: None
+    ) -> Result:
+        """`watch` is shown each attempt."""
         planning, dialect = self._planning, call.prompt.dialect
         headers = {name: value for name, value in call.headers.items() if name != "x-prefixd-mode"}
         try:
@@ -100,7 +103,7 @@ class Proxied:
         except Rejected:
             return Result(None, 0.0)
         sender = _SimulatedSender(
-            lambda body: self._provider.answer(call, destination, self._prompts.read(dialect, body))
+            lambda body: self._provider.answer(call, destination, self._prompts.read(dialect, body)), watch
         )
         report = await planning.send(
             request, Target(destination.name, destination.kind, call.model, _NoCalls()), sender
@@ -111,10 +114,11 @@ class Proxied:
 
 
 class _SimulatedSender:
-    def __init__(self, answer: Callable[[bytes], Reply]) -> None:
-        self._answer, self.reply = answer, Reply()
+    def __init__(self, answer: Callable[[bytes], Reply], watch: Callable[[Outgoing], None]) -> None:
+        self._answer, self._watch, self.reply = answer, watch, Reply()
 
     async def send(self, outgoing: Outgoing) -> Literal["accepted"] | Failure:
+        self._watch(outgoing)
         self.reply = self._answer(outgoing.body)
         return self.reply.failure or "accepted"
 

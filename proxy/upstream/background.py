@@ -10,7 +10,7 @@ from proxy.internal_calls import InternalCall, InternalCalls
 from proxy.report import Report, Reporter
 from proxy.settings.upstreams import UpstreamEntry, UpstreamSettings
 from proxy.upstream.dispatch import Dispatcher
-from proxy.upstream.internal_client import InternalClient
+from proxy.upstream.internal_client import InternalClient, json_headers
 from proxy.upstream.routing import Destination, Routes, Upstream
 
 _TIMEOUT = 120
@@ -29,9 +29,7 @@ class ConfiguredModel:
     ) -> None:
         self._dialect, self._destination = BY_NAME[dialect], destination
         self._dispatcher, self._catalog, self._calls = dispatcher, catalog, calls
-        self._headers = {"content-type": "application/json", **destination.credentials}
-        if dialect == "messages":
-            self._headers["anthropic-version"] = "2023-06-01"
+        self._headers = json_headers(dialect, destination.credentials)
 
     async def ask(self, instructions: str, text: str, *, tenant: str, job: str, max_tokens: int) -> str:
         dialect, upstream, model = self._dialect, self._destination.upstream, self._destination.model

@@ -18,6 +18,12 @@ _MAX_ANSWER = 32 << 20
 _BYTES_A_TOKEN = 4
 
 
+def json_headers(dialect: str, credentials: Mapping[str, str]) -> dict[str, str]:
+    """For a call that has no client's headers to go by."""
+    version = {"anthropic-version": "2023-06-01"} if dialect == "messages" else {}
+    return {"content-type": "application/json", **credentials, **version}
+
+
 class InternalClient:
     def __init__(
         self,
@@ -70,9 +76,12 @@ class InternalClient:
             retries += 1
             await asyncio.sleep(pause)
         # The provider's own words can quote the prompt or the key, and this message gets logged.
-        status = f" ({answer.status})" if isinstance(answer, Failure) else ""
+        failure = answer if isinstance(answer, Failure) else None
+        cause = answer.kind + (f" ({failure.status})" if failure else "")
         too_long = answer.kind in ("overflow", "too_large")
-        raise CallFailed(f"{call.destination.upstream.name} failed: {answer.kind}{status}", too_long=too_long)
+        raise CallFailed(
+            f"{call.destination.upstream.name} failed: {cause}", too_long=too_long, failure=failure
+        )
 
     async def _attempt(
         self, call: UpstreamCall

@@ -9,7 +9,10 @@ from providers.dialects.chat.replies import REPLIES
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path, locate_content
 from providers.prompt import Prompt
 from providers.util import rawjson
+from providers.util.loose_json import Object, as_object, as_objects
 from providers.util.rawjson import Path, dumps
+
+_SEARCHING_MODELS = (":online", "-search", "deep-research", "sonar", "compound")  # with no tool listed
 
 
 class Chat(Dialect):
@@ -26,6 +29,7 @@ class Chat(Dialect):
         "parallel_tool_calls",
         "service_tier",
     )
+    provider_tool_keys = ("web_search_options", "search_parameters", "plugins", "data_sources")
 
     def locate(self, value: Any) -> Iterator[Located]:
         call_id = string(value.get("tool_call_id")) if value.get("role") == "tool" else None
@@ -53,6 +57,13 @@ class Chat(Dialect):
     def tool_name(self, tool: dict[str, Any]) -> str:
         spec = tool.get("function") or tool.get("custom")
         return super().tool_name(spec if isinstance(spec, dict) else tool)
+
+    def has_provider_tools(self, prompt: Prompt) -> bool:
+        model = string(prompt.value("model"))
+        return super().has_provider_tools(prompt) or any(mark in model for mark in _SEARCHING_MODELS)
+
+    def reply_items(self, answer: Object) -> list[Object]:
+        return [as_object(choice.get("message")) for choice in as_objects(answer.get("choices"))[:1]]
 
     def lane_fields(self, prompt: Prompt) -> Fields:
         return {"messages": raws(prompt.system, prompt.messages)}

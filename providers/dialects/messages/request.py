@@ -10,7 +10,7 @@ from providers.dialects.messages.replies import REPLIES
 from providers.parsing.images import anthropic_image_tokens
 from providers.prompt import Prompt, Segment
 from providers.util import rawjson
-from providers.util.loose_json import as_count, as_object
+from providers.util.loose_json import Object, as_count, as_object, as_objects
 from providers.util.rawjson import Path, dumps
 
 # Claude Code's first system block. The provider discards it, with any text merged into it.
@@ -36,6 +36,8 @@ class Messages(Dialect):
     output_limit_keys = ("max_tokens",)
     settings_keys = ("thinking", "output_config", "tool_choice", "speed")
     stateful_keys = ("thread",)
+    provider_tool_keys = ("mcp_servers", "container")
+    client_tool_types = ("custom", "bash_2", "text_editor_2", "computer_2", "memory_2")
     tools_take_markers = True
     system_must_precede_reply = True
 
@@ -80,6 +82,14 @@ class Messages(Dialect):
 
     def is_function(self, tool: dict[str, Any]) -> bool:
         return tool.get("type") in (None, "custom")
+
+    def later_tools(self, prompt: Prompt) -> list[Any]:
+        messages = (rawjson.loads(message.raw) for message in prompt.messages if message.lasting)
+        blocks = (block for message in messages for block in as_objects(message.get("content")))
+        return [tool for block in blocks if (tool := as_object(block.get("tool")).get("definition"))]
+
+    def reply_items(self, answer: Object) -> list[Object]:
+        return as_objects(answer.get("content"))
 
     def system_items(self, fields: dict[str, bytes]) -> tuple[list[bytes], list[bytes]]:
         system = fields.get("system", b"null")

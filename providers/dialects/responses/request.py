@@ -9,6 +9,7 @@ from providers.dialects.openai_content import allowed_tools_mode, content_mark_p
 from providers.dialects.responses.replies import REPLIES
 from providers.prompt import Prompt, Segment, Segments
 from providers.util import rawjson
+from providers.util.loose_json import Object, as_object, as_objects
 from providers.util.rawjson import Path, dumps
 
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
@@ -34,6 +35,8 @@ class Responses(Dialect):
     output_limit_keys = ("max_output_tokens",)
     settings_keys = ("reasoning", "text", "tool_choice", "parallel_tool_calls", "service_tier")
     stateful_keys = ("previous_response_id", "conversation")
+    provider_tool_keys = ("prompt", "plugins")  # a stored prompt can hold tools that we cannot see
+    client_tool_types = ("function", "custom", "namespace", "local_shell", "apply_patch", "computer")
     reasoning_stands_alone = True
 
     def role(self, value: Any) -> Role:
@@ -77,6 +80,18 @@ class Responses(Dialect):
 
     def is_remote(self, value: Any) -> bool:
         return isinstance(value, dict) and _type(value) == "item_reference"
+
+    def later_tools(self, prompt: Prompt) -> list[Any]:
+        items = (item for item in (*prompt.system, *prompt.messages) if b'"tools"' in item.raw)
+        return [
+            tool for item in items for tool in as_objects(as_object(rawjson.loads(item.raw)).get("tools"))
+        ]
+
+    def is_run_by_client(self, tool: Any) -> bool:
+        return super().is_run_by_client(tool) or as_object(tool).get("execution") == "client"
+
+    def reply_items(self, answer: Object) -> list[Object]:
+        return as_objects(answer.get("output"))
 
     def history_items(self, raw: bytes) -> list[bytes]:
         return [_user_item(raw)] if raw[:1] == b'"' else rawjson.elements(raw)
