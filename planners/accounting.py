@@ -30,6 +30,9 @@ class Bill(Struct, frozen=True):
     provider_missed: bool = False  # nothing changed, yet the provider read little from its cache
 
 
+UNBILLED = Bill(Usage(source="pending"))  # of a response that is still running in the background
+
+
 def price_call(plan: Plan, usage: Usage) -> Bill:
     profile = plan.context.profile
     expected = plan.sent.tokens * _scale(plan, usage) if plan.sent.reset == "none" else 0

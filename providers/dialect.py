@@ -38,6 +38,10 @@ class Dialect(ABC):
 
     name: str
     path: str
+    count_path = ""  # counts the tokens of a request
+    compact_path = ""  # compacts a history for the client
+    stores_replies = False  # they can be fetched again by their id, under `path`
+    runs_in_background = False  # a request may be answered before its reply is done
     replies: ReplyFormat
     history_key = "messages"
     lane_keys: frozenset[str]
@@ -132,14 +136,17 @@ class Dialect(ABC):
         )
 
     def may_be_stored(self, prompt: Prompt) -> bool:
-        """Whether a later request could continue from the provider's copy of this one."""
-        return prompt.fields.get("store") != b"false"
+        """Whether a later request could name the provider's copy of this one."""
+        return prompt.fields.get("store") == b"true" or any(
+            key in prompt.fields for key in self.stateful_keys
+        )
 
     def held_history(self, fields: dict[str, bytes]) -> bytes:
         """The id, in JSON, under which the provider holds this request's history; empty if it holds none."""
         for key in self.stateful_keys:
             if key in fields and (held := rawjson.loads(fields[key])) is not None:
-                return dumps(held.get("id", held) if isinstance(held, dict) else held)
+                named = as_object(held)
+                return dumps(named.get("id") or named.get("previous_message_id") or held)
         return b""
 
     def has_provider_tools(self, prompt: Prompt) -> bool:

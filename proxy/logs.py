@@ -64,7 +64,7 @@ def log_report(report: Report) -> None:
         "cost": report.cost,
         "reset": report.reset,
     }
-    for name in ("own", "edits", "trip", "compaction", "planner_errors"):
+    for name in ("own", "billed_late", "edits", "trip", "compaction", "planner_errors"):
         if value := getattr(report, name):
             fields[name] = value
     log_request(fields)

@@ -115,8 +115,10 @@ class Metrics:
 
     def record(self, report: Report) -> None:
         call = (report.upstream, self._model(report), "prefixd" if report.own else "client")
-        self._requests.labels(*call, report.dialect, report.status, report.ending).inc()
         self._record_usage(report, call)
+        if report.billed_late:
+            return
+        self._requests.labels(*call, report.dialect, report.status, report.ending).inc()
         if report.own:
             self._own_calls.labels(report.identity, report.status).inc()
             return
@@ -147,7 +149,7 @@ class Metrics:
             self._cost.labels(*call).inc(report.cost)
             direct = report.cost if report.direct_cost is None else report.direct_cost
             self._direct_cost.labels(*call).inc(0 if report.own else direct)
-        elif report.status == 200:
+        elif report.status == 200 and usage.source != "pending":
             self._unpriced.labels(*call).inc()
 
     def _record_plan(self, report: Report, model: str) -> None:

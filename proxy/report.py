@@ -54,6 +54,7 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     planner_errors: list[str] = []
 
     usage: Usage = Usage(source="estimated")
+    billed_late: bool = False  # it repeats the report of a background response, to add only usage and cost
     cost: float | None = None  # dollars; None when the model has no price
     direct_cost: float | None = None  # an estimate for the same request without prefixd
     miss_cost: float | None = None  # an estimate of what the reset added to `cost`

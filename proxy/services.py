@@ -19,6 +19,7 @@ from proxy.memory import Memory
 from proxy.metrics import Metrics
 from proxy.planning.service import Planning
 from proxy.relay.asgi import ProxyApp
+from proxy.relay.holders import Holders
 from proxy.relay.near_limit import NearLimit
 from proxy.relay.passthrough import Passthrough
 from proxy.relay.planned import PlannedRelay
@@ -71,17 +72,19 @@ class Services:
         self.response_cache = ResponseCache(settings, store, metrics, self.report, clock)
         self.recorder = Recorder(settings)
         near_limit = NearLimit(settings, store, clock)
+        holders = Holders(routes, store, self.writer, clock)
         planned = PlannedRelay(
             settings,
             self.planning,
             routes,
+            holders,
             dispatcher,
             self.response_cache,
             metrics,
             self.recorder,
             near_limit,
         )
-        passthrough = Passthrough(settings, routes, dispatcher, metrics)
+        passthrough = Passthrough(settings, routes, holders, self.planning, dispatcher, metrics)
         self.relay = ProxyApp(settings, self.access, planned, passthrough, metrics)
 
     def report(self, report: Report) -> None:

@@ -13,6 +13,7 @@ __all__ = ["JSON_STRING", "EventTooLarge", "Reading", "ReplyFormat", "StreamRead
 
 # For `Reading.skim`. A quote inside a string is escaped, so text can never pass for structure.
 JSON_STRING = rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
+_MOST_STORED = 64
 
 
 class Reading(ABC):
@@ -68,6 +69,11 @@ class Reading(ABC):
     def add_id(self, echoed: object) -> None:
         if echoed and isinstance(echoed, str):
             self._ids[echoed] = None
+
+    def add_stored(self, name: object) -> None:
+        stored = self._reply.stored
+        if name and isinstance(name, str) and len(stored) < _MOST_STORED and name not in stored:
+            stored.append(name)
 
     def fail(self, envelope: Object) -> None:
         self._reply.failure = self._reply.failure or failure_of(envelope)
@@ -153,8 +159,11 @@ class ReplyFormat(ABC):
 
     def read(self, body: bytes) -> Reply:
         """Read a whole 2xx body. One that makes no sense gives an empty, incomplete reply."""
+        return self.read_object(as_object(load(body)))
+
+    def read_object(self, body: Object) -> Reply:
         reading = self.reading(wants_text=True)
-        reading.body(as_object(load(body)))
+        reading.body(body)
         return reading.reply()
 
     def stream(self, *, hide_usage: bool, wants_text: bool, max_event_bytes: int) -> StreamReader:

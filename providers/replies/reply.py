@@ -31,7 +31,9 @@ class Failure(Struct, frozen=True):
 
 class Reply(Struct):
     usage: Usage | None = None  # None until the provider reports some
-    id: str = ""  # by which a later request can continue from it, in dialects that allow that
+    id: str = ""  # by which a later request can name it, if the provider keeps it
+    stored: list[str] = []  # the ids of other things that the provider keeps for it: containers and files
+    running: bool = False  # the provider has accepted it, and had not finished when last heard from
     context_tokens: int | None = None  # the prompt's size, where it differs from the billed input
     ids: list[str] = []  # tool-call ids and reasoning signatures or ids, as a client echoes them
     calls_tool: bool = False

@@ -12,7 +12,7 @@ class Usage(Struct, frozen=True, gc=False, omit_defaults=True):
     cache_write_long: int = 0  # the share of `cache_write` kept for the longer lifetime
     output: int = 0
     reasoning: int = 0  # the share of `output` spent on reasoning
-    source: Literal["provider", "estimated", "mixed"] = "provider"
+    source: Literal["provider", "estimated", "mixed", "pending"] = "provider"
 
     @property
     def input(self) -> int:

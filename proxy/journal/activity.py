@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 from msgspec import Struct
 
-from proxy.journal.totals import Totals, missed
+from proxy.journal.totals import Totals
 from proxy.report import Report
 
 _Key = tuple[str, str, str, str, str, str, bool]
@@ -60,10 +60,11 @@ class Activities:
         self._changed[key] = activity
         if len(self._live) > self._capacity:
             self._live.popitem(last=False)
-        activity.plan, activity.time = report.plan, report.time
-        activity.prompt_tokens = report.usage.input or activity.prompt_tokens
+        if totals.calls or report.time >= activity.time:
+            activity.plan, activity.time = report.plan, report.time
+            activity.prompt_tokens = report.usage.input or activity.prompt_tokens
         activity.totals += totals
-        if missed(report) and report.reset != "cold_start":
+        if totals.misses and report.reset != "cold_start":
             activity.miss_plan, activity.miss_time = report.plan, report.time
 
     def drain(self) -> list[Activity]:

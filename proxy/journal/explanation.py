@@ -63,6 +63,8 @@ def _where(report: Report) -> str:
 
 def _tokens(report: Report) -> str:
     usage = report.usage
+    if usage.source == "pending":
+        return "Not known yet: the response runs in the background, and is billed when a client fetches it."
     if not usage.input:
         return ""
     source = "" if usage.source == "provider" else f" Source: {usage.source}."

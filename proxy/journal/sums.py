@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from proxy.journal import keys
-from proxy.journal.totals import Totals, missed, prevented
+from proxy.journal.totals import Totals
 from proxy.report import Report
 from proxy.store.base import Add
 
@@ -38,10 +38,10 @@ class Sums:
         minute = int(report.time) // keys.MINUTE * keys.MINUTE
         model = self._model(report, known_good=not totals.failed)
         self._pending[report.tenant, Cell(minute, report.upstream, model, report.purpose)] += totals
-        if missed(report):
+        if totals.misses:
             cause = Totals(misses=1, miss_cost=totals.miss_cost, unpriced=totals.unpriced)
             self._pending[report.tenant, Cell(minute, reason=report.reset)] += cause
-        elif prevented(report):
+        elif totals.prevented:
             self._pending[report.tenant, Cell(minute, reason=report.received_reset)] += Totals(prevented=1)
 
     def drain(self) -> Iterator[Add]:

@@ -35,11 +35,12 @@ class Totals(Struct, frozen=True, gc=False, omit_defaults=True):
     def of(cls, report: Report) -> "Totals":
         usage, own, cost = report.usage, report.own, _nanos(report.cost)
         direct = cost if report.cost is None or report.direct_cost is None else _nanos(report.direct_cost)
+        is_new = not report.billed_late
         return cls(
-            calls=1,
-            failed=int(failed(report)),
+            calls=int(is_new),
+            failed=int(is_new and failed(report)),
             unpriced=int(report.cost is None and usage.input > 0),
-            compactions=int(report.compacted),
+            compactions=int(is_new and report.compacted),
             plain=usage.plain,
             cache_read=usage.cache_read,
             cache_write=usage.cache_write,
@@ -47,9 +48,9 @@ class Totals(Struct, frozen=True, gc=False, omit_defaults=True):
             reasoning=usage.reasoning,
             cost=cost,
             direct_cost=0 if own else direct,
-            misses=int(missed(report)),
+            misses=int(is_new and missed(report)),
             miss_cost=_nanos(report.miss_cost) if missed(report) else 0,
-            prevented=int(prevented(report)),
+            prevented=int(is_new and prevented(report)),
             own_calls=int(own),
             own_input=usage.input if own else 0,
             own_read=usage.cache_read if own else 0,

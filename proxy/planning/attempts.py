@@ -37,6 +37,11 @@ def make_planned(call: Call, plan: Plan, *, managed: bool) -> Attempt:
     return Attempt(outgoing, plan, managed, guard=draft.guard)
 
 
+def make_count(call: Call, context: PlanContext, draft: Draft) -> Outgoing:
+    headers = context.prompt.dialect.feature_headers(draft.prompt, call.request.parsed.headers)
+    return Outgoing(serialise(context, draft.prompt), {}, headers)
+
+
 def make_relayed(call: Call) -> Attempt:
     parsed, body = call.request.parsed, call.request.parsed.body
     if call.target.model != parsed.model:

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import TracebackType
 from typing import TypeVar, TypeVarTuple
+
+from msgspec import structs
 
 from planners.draft import GuardResult
 from planners.plan import Plan
@@ -55,6 +57,11 @@ class Request:
     upstream: str  # the one that holds its cache or its history
     spent_tokens: int
     failed_stages: list[str]
+
+    def as_provider_compaction(self) -> "Request":
+        """The provider's answer replaces the client's history, so no edit of ours may go into it."""
+        hints = structs.replace(self.parsed.hints, purpose="compaction")
+        return replace(self, parsed=structs.replace(self.parsed, hints=hints, content=None), stored=None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,9 +19,11 @@ from providers.parsing.reader import KnownPrefix, Reader, Unreadable
 from providers.parsing.segmenter import OverLimit, Segmenter, TooComplex
 from providers.parsing.tokens import BYTES_PER_TOKEN, TokenCounter
 from providers.prompt import Prompt
+from providers.replies.reply import Reply
 from providers.util import rawjson
 from providers.util.hashing import digest
 from providers.util.jsonscan import is_parsable
+from providers.util.loose_json import as_text, load
 from providers.util.lru import Lru
 from proxy.errors import Rejected
 from proxy.offload import offload
@@ -61,6 +63,7 @@ class ParsedRequest(Struct, frozen=True):
     tokens: int
     model: str = ""
     stream: bool = False
+    background: bool = False  # the provider goes on with it when the call has ended
     prompt: Prompt | None = None  # None for JSON that is no request as we know one
     content: Content | None = None
     held: bytes = b""  # the id under which the provider holds its history, in JSON
@@ -70,6 +73,16 @@ class ParsedRequest(Struct, frozen=True):
     def stateful(self) -> bool:
         """Whether the provider holds some of the history."""
         return bool(self.held or (self.prompt and self.prompt.messages.has_remote))
+
+    @property
+    def held_id(self) -> str:
+        """Empty too for a request that only asks the provider to start holding its history."""
+        return as_text(load(self.held)) if self.held else ""
+
+    def stored_names(self, reply: Reply) -> list[str]:
+        """The ids by which later requests can name this one's history or its reply."""
+        kept = reply.id and (self.prompt is None or self.dialect.may_be_stored(self.prompt))
+        return [name for name in (self.held_id, reply.id if kept else "") if name]
 
     @property
     def weight(self) -> int:
@@ -196,6 +209,7 @@ def _with_fields(request: ParsedRequest, fields: dict[str, bytes]) -> ParsedRequ
         request,
         model=model[:_LONGEST_MODEL].encode(errors="replace").decode(),
         stream=fields.get("stream") == b"true",
+        background=fields.get("background") == b"true",
         held=request.dialect.held_history(fields),
     )
 

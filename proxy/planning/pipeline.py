@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from planners import recovery
-from planners.accounting import Bill, complete_turn, price_call
+from planners.accounting import UNBILLED, Bill, complete_turn, price_call
 from planners.caching.finishers import FINISHERS
 from planners.caching.write_policy import choose_write_policy
 from planners.calibration import reconcile_usage
@@ -27,7 +27,7 @@ from proxy.planning import attempts
 from proxy.planning.call import Attempt, Call
 from proxy.planning.compaction.background import BackgroundCompaction
 from proxy.planning.compaction.foreground import Compactor
-from proxy.planning.interface import Outcome, Sender
+from proxy.planning.interface import Outcome, Outgoing, Sender
 from proxy.planning.jobs.coalescing import Coalescing
 from proxy.planning.jobs.keep_warm import KeepWarm
 from proxy.planning.recall import Recall, ask_memory
@@ -74,6 +74,20 @@ class Pipeline:
         finally:
             report = await self._complete(call, attempt, await sender.close())
         return report
+
+    async def preview(self, call: Call) -> Outgoing | None:
+        """The request under the edits in force, or None if there are none. Nothing is stored."""
+        parsed, stored = call.request.parsed, call.request.stored
+        if not stored or stored.head.edits == NO_EDITS or parsed.hints.mode == "observe":
+            return None
+        with call.stage("count"):
+            context = await self.loader.load_context(parsed, stored, call.target, call.time, sent=False)
+            if (inherited := inherit(context)) != NO_EDITS:
+                edits = await call.compute(_run_editors, call, context, inherited)
+                edits = reasoning.after_edit(context, inherited, edits)
+                draft = await call.compute(render, context, edits, Draft(context.prompt))
+                return await call.compute(attempts.make_count, call, context, draft)
+        return None
 
     async def _plan(self, call: Call, context: PlanContext, draft: Draft) -> Attempt:
         """`draft.edits` are those inherited, or those of the attempt before."""
@@ -161,16 +175,19 @@ class Pipeline:
 
     async def _complete(self, call: Call, attempt: Attempt, outcome: Outcome) -> Report:
         bill, diff = Bill(), ""
+        billed_later = call.request.parsed.background and outcome.reply.running
         self.coalescing.release(call, written=False)
         with call.stage("commit"):
             await (call.writes.keep() if attempts.is_worth_keeping(call, outcome) else call.writes.undo())
         if outcome.answered:
             with call.stage("accounting"):
-                bill = self._price(call, attempt.plan, outcome.reply)
+                bill = UNBILLED if billed_later else self._price(call, attempt.plan, outcome.reply)
                 await self._remember(call, attempt, outcome.reply, bill)
                 if attempt.plan and self.capture_prompts:
                     diff = await capture(self.stores.overlay, call, attempt.plan)
         self.report(report := build_report(call, attempt, outcome, bill, diff))
+        if billed_later:
+            self.stores.background_bills.open(outcome.reply.id, report)
         return report
 
     def _price(self, call: Call, plan: Plan | None, reply: Reply) -> Bill:

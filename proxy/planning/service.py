@@ -1,12 +1,16 @@
-"""Planning as the rest of the proxy sees it: its construction, its two calls, and erasure."""
+"""Planning as the rest of the proxy sees it: its construction, its calls, and erasure."""
 
 import asyncio
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from providers.dialect import Dialect
 from providers.profiles.catalog import Catalog
+from providers.profiles.prices import cost
+from providers.replies.reply import Reply
 from proxy.checkpoints import Checkpointer
 from proxy.internal_calls import BackgroundModel, InternalCalls
 from proxy.plan_id import new_plan_id
@@ -15,7 +19,7 @@ from proxy.planning.compaction.background import BackgroundCompaction
 from proxy.planning.compaction.cuts import Cuts
 from proxy.planning.compaction.foreground import Compactor
 from proxy.planning.compaction.summariser import Summariser
-from proxy.planning.interface import Sender, Target
+from proxy.planning.interface import Outgoing, Sender, Target
 from proxy.planning.jobs.coalescing import Coalescing
 from proxy.planning.jobs.keep_warm import KeepWarm
 from proxy.planning.parsing import Parser
@@ -52,6 +56,7 @@ class Planning:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._store, self._writer, self._clock = store, writer, clock
+        self._catalog, self._report, self._count_failure = catalog, report, count_failure
         self._vocabulary = Vocabulary()
         self._parser = Parser(settings, self._vocabulary.counter)
         self._stores = stores = Stores(settings, store, writer, clock)
@@ -111,9 +116,28 @@ class Planning:
         return Request(parsed, None, "", "", 0, failed)
 
     async def send(self, request: Request, target: Target, sender: Sender) -> Report:
-        now, writes = self._clock(), ProvisionalWrites(self._store, self._writer)
-        call = Call(request, target, new_plan_id(now), now, writes, [*request.failed_stages])
-        return await self._pipeline.run(call, sender)
+        return await self._pipeline.run(self._new_call(request, target), sender)
+
+    async def preview(self, request: Request, target: Target) -> Outgoing | None:
+        """What a token count should be asked about, if not the request as it came."""
+        outgoing = await self._pipeline.preview(call := self._new_call(request, target))
+        for stage in call.failed_stages:
+            self._count_failure(stage)
+        return outgoing
+
+    async def bill_background_response(self, tenant: str, reply: Reply) -> None:
+        """Call it with any stored response that a client fetches. Each is billed once, when it has ended."""
+        if reply.running or not (usage := reply.usage):
+            return
+        with Stage("accounting", failed := list[str]()):
+            if report := await self._stores.background_bills.claim(tenant, reply.id):
+                dollars = cost(self._catalog.profile(report.kind, report.model, report.dialect), usage)
+                self._report(
+                    replace(report, usage=usage, cost=dollars, direct_cost=dollars, billed_late=True)
+                )
+                await self._stores.response_ids.add_spent(tenant, reply.id, usage.input + usage.output)
+        for stage in failed:
+            self._count_failure(stage)
 
     async def erase_conversation(self, tenant: str, conversation: str) -> None:
         await self.forget_tenant(tenant, conversation)
@@ -125,3 +149,7 @@ class Planning:
         self._keep_warm.forget(tenant, conversation)
         self._parser.clear()
         self._stores.forget(tenant)
+
+    def _new_call(self, request: Request, target: Target) -> Call:
+        now, writes = self._clock(), ProvisionalWrites(self._store, self._writer)
+        return Call(request, target, new_plan_id(now), now, writes, [*request.failed_stages])

@@ -90,7 +90,7 @@ class ProxyApp:
         return caller
 
     async def _serve(self, client: Downstream, incoming: HttpRequest) -> None:
-        planned = incoming.route.dialect is not None and incoming.method == "POST"
+        planned = incoming.action in ("generate", "compact")
         if not (planned or self._passthrough.needs_body(incoming)):
             await self._passthrough.serve(client, incoming)
             return

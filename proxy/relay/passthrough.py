@@ -1,62 +1,68 @@
-"""Routes that are not planned: models, embeddings, token counts, files. Bytes go both ways as they are."""
+"""Routes that are not planned: models, embeddings, files, stored responses. Bytes go both ways as they are.
+
+Only a token count is changed, to the prompt that would be sent.
+"""
 
 import asyncio
 import time
 from codecs import BOM_UTF8
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from urllib.parse import unquote
 
+from providers import routes
 from providers.parsing.reader import fields_of
 from providers.util import rawjson
 from providers.util.jsonscan import ALWAYS_PARSABLE_BYTES
-from providers.util.loose_json import as_text, load
-from proxy.errors import Rejected
+from providers.util.loose_json import Object, as_text, load
 from proxy.http_client import Payload
 from proxy.logs import log_request
 from proxy.metrics import Metrics
 from proxy.offload import offload
+from proxy.planning.service import Planning
 from proxy.relay.body import Body
 from proxy.relay.downstream import ClientLeft, Downstream
 from proxy.relay.errors import no_answer, send_error
 from proxy.relay.headers import for_client, for_upstream, query_for
+from proxy.relay.holders import Holders
 from proxy.relay.request import HttpRequest
-from proxy.relay.sender import CLIENT_LEFT
+from proxy.relay.sender import CLIENT_LEFT, target_of
+from proxy.relay.watcher import ObjectWatcher
 from proxy.settings import Settings
 from proxy.upstream.dispatch import Dispatcher, UpstreamCall
 from proxy.upstream.routing import Destination, Routes
 from proxy.upstream.transport import Response, TransportError
 
-_LONGEST_MODEL = 4096
-_BLOCKED = (
-    "BLOCKED_MISSING_PREREQUISITE: the provider would compact history that has no checkpoint, and "
-    "`checkpoint_required` is set. Send the whole history to /v1/responses, or turn the setting off."
-)
+_LONGEST_FIELD = 4096
+_REFUSED_BODY = (400, 422)
 
 
 class Passthrough:
-    def __init__(self, settings: Settings, routes: Routes, dispatcher: Dispatcher, metrics: Metrics) -> None:
-        self._settings, self._routes, self._dispatcher, self._metrics = settings, routes, dispatcher, metrics
+    def __init__(
+        self,
+        settings: Settings,
+        routes: Routes,
+        holders: Holders,
+        planning: Planning,
+        dispatcher: Dispatcher,
+        metrics: Metrics,
+    ) -> None:
+        self._settings, self._routes, self._holders = settings, routes, holders
+        self._planning, self._dispatcher, self._metrics = planning, dispatcher, metrics
 
     def needs_body(self, incoming: HttpRequest) -> bool:
-        """Whether the upstream depends on a model that the body may name."""
-        return self._routes.by_model and "json" in incoming.headers.get("content-type", "").lower()
+        """Whether it is a token count, or the upstream depends on a model or an id that the body may name."""
+        is_json = "json" in incoming.headers.get("content-type", "").lower()
+        return incoming.action == "count" or (is_json and self._routes.has_choice)
 
     async def serve(self, client: Downstream, incoming: HttpRequest, body: Body | None = None) -> None:
-        if self._settings.checkpoint_required and incoming.route.api_path == "/v1/responses/compact":
-            raise Rejected(400, _BLOCKED, "checkpoint_required")
-        model = await _model(body.plain, incoming.caller.tenant) if body else ""
-        destination = self._routes.destinations(incoming.dialect.name, model, incoming.caller)[0]
-        # No model's circuit hears how these calls end, so none is asked.
-        destination = replace(destination, model="")
-        url = destination.upstream.url(incoming.route.path, query_for(incoming.query, destination))
-        headers = for_upstream(incoming.headers, destination, decoded=False)
-        payload = body.raw if body else await _payload(client, incoming)
-        call = UpstreamCall(
-            destination, url, headers, payload, incoming.caller.tenant, incoming.method, decode=False
-        )
+        destination = await self._choose_destination(incoming, body)
+        call = self._build_call(incoming, destination, body.raw if body else await _payload(client, incoming))
+        edited = await self._edit_count(incoming, destination, body, call) if body else None
         try:
             with client:
-                await self._relay(client, call)
+                await self._relay(client, incoming, *await self._open_first_accepted(edited, call))
             ending = "done"
         except ClientLeft:
             ending = "client_left_streaming" if client.status else "client_left_waiting"
@@ -66,15 +72,90 @@ class Passthrough:
                 await send_error(client, incoming.dialect, no_answer(destination.upstream.name, error))
         self._account(incoming, destination, client.status or CLIENT_LEFT, ending)
 
-    async def _relay(self, client: Downstream, call: UpstreamCall) -> None:
-        response = await self._open(call)
+    async def _choose_destination(self, incoming: HttpRequest, body: Body | None) -> Destination:
+        """The holder of an id that the request names, or else the upstream of its model."""
+        path, dialect, caller = incoming.route.api_path, incoming.dialect, incoming.caller
+        named = await _routing_fields(body.plain, caller.tenant) if body else {}
+        model = as_text(named.get("model")) or unquote(routes.model_in_path(path))
+        ids = routes.ids_in(named)
+        if incoming.action == "relay":
+            ids = [*map(unquote, routes.ids_in_path(path)), *ids]
+        replies_of = dialect if incoming.route.dialect and dialect.stores_replies and not model else None
+        if holder := await self._holders.find(caller.tenant, ids, replies_of):
+            return self._routes.at_holder(holder, dialect.name, model, caller)
+        return self._routes.destinations(dialect.name, model, caller)[0]
+
+    def _build_call(self, incoming: HttpRequest, destination: Destination, payload: Payload) -> UpstreamCall:
+        url = destination.upstream.url(incoming.route.path, query_for(incoming.query, destination))
+        headers, watched = for_upstream(incoming.headers, destination, decoded=False), self._watches(incoming)
+        if watched:
+            headers.pop("accept-encoding", None)
+        # No model's circuit hears how these calls end, so none is asked.
+        destination = replace(destination, model="")
+        return UpstreamCall(
+            destination, url, headers, payload, incoming.caller.tenant, incoming.method, decode=watched
+        )
+
+    def _watches(self, incoming: HttpRequest) -> bool:
+        if incoming.action != "relay" or incoming.method not in ("GET", "POST"):
+            return False
+        if self._routes.has_choice:
+            return routes.describes_stored_object(incoming.route.api_path)
+        return incoming.dialect.runs_in_background
+
+    async def _edit_count(
+        self, incoming: HttpRequest, destination: Destination, body: Body, call: UpstreamCall
+    ) -> UpstreamCall | None:
+        if incoming.action != "count":
+            return None
+        request = await self._planning.read(incoming.dialect, body.plain, call.tenant, incoming.headers)
+        body.hold(request.parsed.overhead)
+        headers = for_upstream(incoming.headers, destination, decoded=True)
+        target = target_of(self._dispatcher, incoming, destination, headers)
+        outgoing = await self._planning.preview(request, target)
+        if request.parsed.body is not body.plain:  # prefixd's own field is never forwarded
+            call.headers, call.body, call.decode = headers, request.parsed.body, True
+        if outgoing is None:
+            return None
+        return replace(call, headers=headers | outgoing.headers, body=outgoing.body, decode=True)
+
+    async def _open_first_accepted(
+        self, edited: UpstreamCall | None, own: UpstreamCall
+    ) -> tuple[UpstreamCall, Response]:
+        """If the edited body is refused, the client's own decides."""
+        if edited:
+            response = await self._open(edited)
+            if response.status not in _REFUSED_BODY:
+                return edited, response
+            await response.close()
+            own.charged = True
+        return own, await self._open(own)
+
+    async def _relay(
+        self, client: Downstream, incoming: HttpRequest, call: UpstreamCall, response: Response
+    ) -> None:
+        watched = response.status < 300 and self._watches(incoming)
+        content_type = response.headers.get("content-type", "").lower() if watched else ""
+        take = partial(self._take_object, incoming, call.destination)
+        watcher = ObjectWatcher(content_type, self._settings.max_event_bytes, call.tenant, take)
         try:
-            await client.start(response.status, for_client(response.raw_headers, decoded=False))
+            await client.start(response.status, for_client(response.raw_headers, decoded=call.decode))
             while chunk := await response.next():
+                await watcher.feed(chunk)
                 await client.write(chunk)
+            await watcher.end()
             await client.write(b"", more=False)
         finally:
             await response.close()
+
+    async def _take_object(self, incoming: HttpRequest, destination: Destination, found: Object) -> None:
+        dialect, tenant = incoming.dialect, incoming.caller.tenant
+        reply = dialect.replies.read_object(found) if dialect.runs_in_background else None
+        await self._holders.note(
+            tenant, destination, [*routes.ids_in(found), *(reply.stored if reply else ())]
+        )
+        if reply:
+            await asyncio.shield(self._planning.bill_background_response(tenant, reply))
 
     async def _open(self, call: UpstreamCall) -> Response:
         """Only a failure to connect is retried: after any other, part of a streamed body is gone."""
@@ -112,10 +193,15 @@ async def _payload(client: Downstream, incoming: HttpRequest) -> Payload:
     return None
 
 
-async def _model(body: bytes, tenant: str) -> str:
-    with suppress(ValueError, RecursionError):  # what is no JSON object names no model
+async def _routing_fields(body: bytes, tenant: str) -> Object:
+    """The top-level fields that name a model or an id."""
+    with suppress(ValueError, RecursionError):  # what is no JSON object names neither
         body = body.removeprefix(BOM_UTF8)
         large = len(body) > ALWAYS_PARSABLE_BYTES
         fields = await offload(0, tenant, fields_of, body) if large else rawjson.member_views(body)
-        return as_text(load(bytes(memoryview(fields.get("model", b""))[:_LONGEST_MODEL])))
-    return ""
+        return {
+            name: load(bytes(memoryview(raw)[:_LONGEST_FIELD]))
+            for name, raw in fields.items()
+            if name == "model" or routes.is_id_field(name)
+        }
+    return {}

@@ -1,14 +1,16 @@
 """A planned route from end to end: read, check the budgets, look in the response cache, try each upstream."""
 
 import time
+from contextlib import suppress
 
-from proxy.errors import Rejected
+from proxy.errors import Busy, Rejected
 from proxy.metrics import Metrics
 from proxy.planning.call import Request
 from proxy.planning.service import Planning
 from proxy.relay.body import Body
 from proxy.relay.downstream import Downstream
 from proxy.relay.errors import JSON
+from proxy.relay.holders import Holders
 from proxy.relay.near_limit import NEAR_SHARE, NearLimit
 from proxy.relay.recorder import Recorder
 from proxy.relay.request import HttpRequest
@@ -26,6 +28,7 @@ class PlannedRelay:
         settings: Settings,
         planning: Planning,
         routes: Routes,
+        holders: Holders,
         dispatcher: Dispatcher,
         cache: ResponseCache,
         metrics: Metrics,
@@ -34,45 +37,64 @@ class PlannedRelay:
     ) -> None:
         self._settings, self._planning, self._routes = settings, planning, routes
         self._dispatcher, self._cache, self._metrics = dispatcher, cache, metrics
-        self._recorder, self._near_limit = recorder, near_limit
+        self._holders, self._recorder, self._near_limit = holders, recorder, near_limit
 
     async def serve(self, client: Downstream, incoming: HttpRequest, body: Body) -> None:
         began = time.perf_counter()
         request = await self._planning.read(
             incoming.dialect, body.plain, incoming.caller.tenant, incoming.headers
         )
+        if incoming.action == "compact":
+            request = request.as_provider_compaction()
         body.hold(request.parsed.overhead)
         job = Job(client, incoming, body, request, planning_seconds=time.perf_counter() - began)
-        destinations = self._routes.destinations(incoming.dialect.name, request.parsed.model, incoming.caller)
+        home, destinations = await self._choose_destinations(incoming, request)
+        if incoming.action == "compact":
+            await self._send(job, home, destinations[:1])  # only its maker can read what it gives back
+            return None
         if len(body.plain) > self._near_limit.bytes and await self._near_limit.should_ask(request.parsed):
             return await self._ask_to_compact(job)
         self._check_budget(request)
         # The answer to a stateful request depends on a history that its body does not show.
         if request.parsed.stateful or not self._settings.response_cache_seconds:
-            await self._send(job, destinations)
+            await self._send(job, home, destinations)
             return None
         async with self._cache.lookup(client, incoming, request.parsed, body.plain) as found:
             if found.entry:
                 return await self._cache.replay(client, incoming, found)
             job.recording = found.recording
-            found.report = await self._send(job, destinations)
+            found.report = await self._send(job, home, destinations)
             return None
 
-    async def _send(self, job: Job, destinations: list[Destination]) -> Report:
-        home = job.request.upstream or destinations[0].upstream.name
+    async def _choose_destinations(
+        self, incoming: HttpRequest, request: Request
+    ) -> tuple[str, list[Destination]]:
+        """The upstream that has the conversation's cache or history, and those to try, in order."""
+        parsed, dialect, caller = request.parsed, incoming.dialect.name, incoming.caller
+        destinations, holder = self._routes.destinations(dialect, parsed.model, caller), None
+        if parsed.held_id:
+            with suppress(Busy):  # the model still names an upstream that the caller's key is meant for
+                holder = await self._holders.find(caller.tenant, [parsed.held_id])
+        home = holder.upstream if holder else request.upstream or destinations[0].upstream.name
+        if holder and all(each.upstream.name != home for each in destinations):
+            return home, [self._routes.at_holder(holder, dialect, parsed.model, caller)]
         if len(destinations) > 1:
-            destinations = _in_order(
-                destinations, home, job.request.parsed.stateful, job.incoming.caller.tenant
-            )
+            destinations = _in_order(destinations, home, parsed.stateful, caller.tenant)
+        return home, destinations
+
+    async def _send(self, job: Job, home: str, destinations: list[Destination]) -> Report:
         while True:
             destination, *destinations = destinations
-            sender = UpstreamSender(self._settings, self._dispatcher, job, destination, bool(destinations))
+            sender = UpstreamSender(
+                self._settings, self._dispatcher, self._holders, job, destination, bool(destinations)
+            )
             target = sender.target(foreign=destination.upstream.name != home)
             report = await self._planning.send(job.request, target, sender)
             if report.ending != "fallback":
                 self._metrics.overhead.labels(job.incoming.dialect.name).observe(job.planning_seconds)
                 readable = job.request.parsed.prompt is not None
-                self._recorder.add(job.incoming, job.body.plain, report, readable=readable)
+                if job.incoming.action == "generate":
+                    self._recorder.add(job.incoming, job.body.plain, report, readable=readable)
                 return report
             self._metrics.fallbacks.labels(destination.upstream.name).inc()
 

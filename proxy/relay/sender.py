@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,6 +17,7 @@ from proxy.relay.body import Body
 from proxy.relay.downstream import ClientLeft, Downstream
 from proxy.relay.errors import no_answer, send_error
 from proxy.relay.headers import for_upstream, query_for
+from proxy.relay.holders import Holders
 from proxy.relay.request import HttpRequest
 from proxy.relay.response_cache import Recording
 from proxy.relay.responses import Answer, BufferedResponse, StreamedResponse
@@ -44,6 +46,18 @@ class Job:
     planning_seconds: float = 0.0
 
 
+def target_of(
+    dispatcher: Dispatcher,
+    incoming: HttpRequest,
+    destination: Destination,
+    headers: Mapping[str, str],
+    foreign: bool = False,
+) -> Target:
+    query, upstream = query_for(incoming.query, destination), destination.upstream
+    client = InternalClient(dispatcher, destination, headers, incoming.caller.tenant, query)
+    return Target(upstream.name, upstream.kind, destination.model, client, foreign)
+
+
 class UpstreamSender:
     """The `Sender` for one upstream. It retries what time may cure, and delivers the answer."""
 
@@ -54,12 +68,13 @@ class UpstreamSender:
         self,
         settings: Settings,
         dispatcher: Dispatcher,
+        holders: Holders,
         job: Job,
         destination: Destination,
         has_fallback: bool,
     ) -> None:
         self._settings, self._dispatcher, self._has_fallback = settings, dispatcher, has_fallback
-        self._job, self._destination = job, destination
+        self._holders, self._job, self._destination = holders, job, destination
         self._headers = for_upstream(job.incoming.headers, destination, decoded=True)
         if "json" not in self._headers.get("content-type", "").lower():
             self._headers["content-type"] = "application/json"
@@ -70,11 +85,7 @@ class UpstreamSender:
         self._planning_since = time.perf_counter()
 
     def target(self, *, foreign: bool) -> Target:
-        destination, tenant = self._destination, self._job.incoming.caller.tenant
-        client = InternalClient(self._dispatcher, destination, self._headers, tenant, self._query)
-        return Target(
-            destination.upstream.name, destination.upstream.kind, destination.model, client, foreign
-        )
+        return target_of(self._dispatcher, self._job.incoming, self._destination, self._headers, foreign)
 
     async def send(self, outgoing: Outgoing) -> Literal["accepted", "failed"] | Failure:
         self._outgoing = outgoing
@@ -99,9 +110,11 @@ class UpstreamSender:
                     self._job.client, self._job.incoming.dialect, self._error, self._extra_headers()
                 )
             elif not self._ending:
+                await self._note_stored()
                 self._ending = await self._deliver_answer()
         except ClientLeft:
             self._ending = self._ending_on_leave()
+        await self._note_stored()  # a stream may have named more
 
     async def refuse(self, outgoing: Outgoing, refusal: Rejected) -> None:
         self._outgoing, self._error, self._ending = outgoing, refusal, "refused"
@@ -231,6 +244,13 @@ class UpstreamSender:
         if job.recording and answer.reply.complete and answer.response.status == 200:
             job.recording.complete(answer.response.headers)
         return "done"
+
+    async def _note_stored(self) -> None:
+        parsed, answer = self._job.request.parsed, self._answer
+        if answer and not answer.refusal:
+            ids = [*parsed.stored_names(answer.reply), *answer.reply.stored]
+            answered = parsed.dialect if parsed.dialect.stores_replies else None
+            await self._holders.note(parsed.tenant, self._destination, ids, answered)
 
     def _extra_headers(self) -> list[tuple[bytes, bytes]]:
         headers = [(name.encode(), value.encode()) for name, value in self._outgoing.response_headers.items()]

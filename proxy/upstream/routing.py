@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from pydantic import SecretStr
 from yarl import URL
@@ -49,7 +50,8 @@ class Upstream:
         if path.startswith("/v1/"):
             path = self._base + path[3:]
         else:
-            path = self._base.removesuffix("/v1").removesuffix("/openai") + path
+            root = self._base.removesuffix("/v1").removesuffix("/openai")
+            path = path if path.startswith(f"{root}/") else root + path
         query = f"{self._query}&{query}" if self._query and query else self._query or query
         authority = self.origin.raw_authority
         return URL.build(
@@ -76,13 +78,20 @@ class Destination:
     own_account: bool = False  # the credential is the caller's, so its other account headers apply
 
 
+class Holder(NamedTuple):
+    """The upstream that keeps a stored object."""
+
+    upstream: str
+    own_account: bool  # it was stored with the caller's credential
+
+
 class Routes:
     """The table of upstreams, and the choice among them for a request."""
 
     def __init__(self, settings: UpstreamSettings, clock: Callable[[], float]) -> None:
         self.upstreams = {entry.name: Upstream(entry, settings, clock) for entry in _list_entries(settings)}
         self._patterned = [upstream for upstream in self.upstreams.values() if upstream.entry.models]
-        self.by_model = bool(self._patterned)
+        self.has_choice = any(each.entry.models or each.entry.fallbacks for each in self.upstreams.values())
         self._default = self.upstreams["default"] if settings.upstream else None
 
     def primary(self, dialect: str, model: str) -> Upstream:
@@ -96,10 +105,7 @@ class Routes:
     def destinations(self, dialect: str, model: str, caller: Caller) -> list[Destination]:
         """The model's upstream, then those of its fallbacks that this caller can use."""
         primary = self.primary(dialect, model)
-        first = _resolve(primary, model, dialect, caller, is_callers_upstream=True)
-        if first is None:
-            message = f"The key of upstream {primary.name} is lent only to callers with a proxy key."
-            raise Rejected(401, message, "no_proxy_key")
+        first = _require(primary, model, dialect, caller, is_callers_upstream=True)
         destinations = [first]
         for fallback in primary.entry.fallbacks:
             upstream = self.upstreams[fallback.upstream]
@@ -108,6 +114,19 @@ class Routes:
             if found and dialect in upstream.entry.dialects:
                 destinations.append(found)
         return destinations
+
+    def at_holder(self, holder: Holder, dialect: str, model: str, caller: Caller) -> Destination:
+        """The caller's credential goes along only if it did when the object was stored."""
+        return _require(self.upstreams[holder.upstream], model, dialect, caller, holder.own_account)
+
+
+def _require(
+    upstream: Upstream, model: str, dialect: str, caller: Caller, is_callers_upstream: bool
+) -> Destination:
+    if destination := _resolve(upstream, model, dialect, caller, is_callers_upstream):
+        return destination
+    message = f"The key of upstream {upstream.name} is lent only to callers with a proxy key."
+    raise Rejected(401, message, "no_proxy_key")
 
 
 def _resolve(

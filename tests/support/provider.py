@@ -9,10 +9,13 @@ from tests.support.anthropic_rules import check_markers, check_messages, signatu
 from tests.support.cache import PromptCache
 from tests.support.loopback import LoopbackServer
 from tests.support.openai_rules import check_chat, check_responses, check_system_first
+from tests.support.received import COUNT_ROUTES, ROUTES
 from tests.support.refusal import Refusal, error_body, overflow, refuse_if
 from tests.support.replies import Raw, Reply
+from tests.support.stored import StoredObjects
 
 TOO_LARGE = b"<html><head><title>413 Request Entity Too Large</title></head><body>nginx</body></html>"
+NOT_COUNTED = {"max_tokens", "stream", "store", "prompt_cache_key", "prompt_cache_options", "prefixd"}
 
 
 class FakeProvider:
@@ -31,6 +34,7 @@ class FakeProvider:
         self.thinking = False  # True: replies open with signed thinking or a reasoning item
         self.stopped = False
         self.cache = PromptCache(clock)
+        self.stored = StoredObjects()
         self._script = deque()
         self._reasoning_of = {}
         self._lock = threading.Lock()
@@ -69,22 +73,30 @@ class FakeProvider:
         self.then(failure)
 
     def answer(self, request):
-        (self.received if request.dialect else self.other).append(request)
-        reply = self._complete(request) if request.dialect else self._other_route(request)
+        generates = request.route in ROUTES.values()
+        (self.received if generates else self.other).append(request)
+        reply = self._complete(request) if generates else self._other_route(request)
         request.status = reply.status
         if reply.gate:
             reply.gate.hold()
         return reply
 
     def _other_route(self, request):
-        route = request.path.partition("?")[0]
+        route = request.route
         if route in self.routes:
             return self.routes[route](request)
         if route == "/v1/models":
             return Raw(200, {"object": "list", "data": self.models})
-        if route in ("/v1/messages/count_tokens", "/v1/responses/input_tokens"):
-            return Raw(200, {"input_tokens": len(request.raw) // 4})
-        return Raw(404, error_body(None, 404, f"Unknown route {route}"))
+        if route in COUNT_ROUTES.values():
+            return self._count(request)
+        return self.stored.answer(request) or Raw(404, error_body(None, 404, f"Unknown route {route}"))
+
+    def _count(self, request):
+        if unknown := NOT_COUNTED & request.body.keys():
+            return Refusal(f"{min(unknown)}: Extra inputs are not permitted").reply(request.dialect)
+        return Raw(
+            200, {"input_tokens": request.tokens if "model" in request.body else len(request.raw) // 4}
+        )
 
     def _complete(self, request):
         if self.max_bytes and len(request.raw) > self.max_bytes:
@@ -139,4 +151,5 @@ class FakeProvider:
         if request.dialect == "responses" and reply.thinking is not None:
             reasoning, *followers = body["output"]
             self._reasoning_of |= {item["id"]: reasoning["id"] for item in followers}
+        body = self.stored.keep_reply(request, body)
         return Raw(200, wire.stream(request, body) if request.body.get("stream") else body, reply.headers)

@@ -8,6 +8,7 @@ from tests.support.models import model_named
 from tests.support.prompt import read_blocks
 
 ROUTES = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
+COUNT_ROUTES = {"responses": "/v1/responses/input_tokens", "messages": "/v1/messages/count_tokens"}
 
 
 @dataclass
@@ -36,8 +37,12 @@ class Received:
 
     @cached_property
     def dialect(self):
-        route = self.path.partition("?")[0]
-        return next((dialect for dialect, known in ROUTES.items() if route == known), None)
+        routes = (*ROUTES.items(), *COUNT_ROUTES.items())
+        return next((dialect for dialect, known in routes if self.route == known), None)
+
+    @property
+    def route(self):
+        return self.path.partition("?")[0]
 
     @cached_property
     def body(self):

@@ -5,7 +5,7 @@ import re
 from providers.dialects.openai_errors import OVERFLOW_CODE, envelope
 from providers.replies.reading import JSON_STRING, Reading, ReplyFormat, inclusive_usage
 from providers.replies.usage import Usage
-from providers.util.loose_json import Object, as_count, as_object, as_objects
+from providers.util.loose_json import Object, as_count, as_object, as_objects, as_text
 
 # A delta that holds one piece of text, reasoning or arguments, and nothing else that we read.
 _find_plain_delta = re.compile(
@@ -54,6 +54,7 @@ class ChatReading(Reading):
                 self.fail(choice)
             elif choice.get("finish_reason"):
                 self.start()
+        self._reply.id = self._reply.id or as_text(chunk.get("id"))
         self._reply.usage = _usage(chunk) or self._reply.usage
 
     def _message(self, message: Object, first: bool) -> None:

@@ -18,6 +18,7 @@ _SEARCHING_MODELS = (":online", "-search", "deep-research", "sonar", "compound")
 class Chat(Dialect):
     name = "chat"
     path = "/v1/chat/completions"
+    stores_replies = True
     replies = REPLIES
     lane_keys = frozenset({"messages", "tools"})
     output_limit_keys = ("max_completion_tokens", "max_tokens")

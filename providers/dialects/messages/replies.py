@@ -44,6 +44,7 @@ class MessagesReading(Reading):
             self.fail(body)
         for block in as_objects(body.get("content")):
             self._block(block)
+        self._add_names(body)
         self._merge_usage(as_object(body.get("usage")))
         if isinstance(body.get("content"), list):
             self.finish()
@@ -53,9 +54,9 @@ class MessagesReading(Reading):
             case "ping":
                 return
             case "message_start":
+                self._add_names(message := as_object(event.get("message")))
                 # Its output count is a placeholder, which must not stand if the stream breaks.
-                usage = as_object(as_object(event.get("message")).get("usage"))
-                self._merge_usage({**usage, "output_tokens": None})
+                self._merge_usage({**as_object(message.get("usage")), "output_tokens": None})
                 return
             case "content_block_start":
                 self._block(as_object(event.get("content_block")))
@@ -65,6 +66,7 @@ class MessagesReading(Reading):
                 self.add_id("".join(self._signature))
                 self._signature.clear()
             case "message_delta":
+                self._add_names(as_object(event.get("delta")))
                 self._merge_usage(as_object(event.get("usage")))
             case "message_stop":
                 self.finish()
@@ -72,7 +74,13 @@ class MessagesReading(Reading):
                 self.fail(event)
         self.start()
 
+    def _add_names(self, message: Object) -> None:
+        self._reply.id = self._reply.id or as_text(message.get("id"))
+        self.add_stored(as_object(message.get("container")).get("id"))
+
     def _block(self, block: Object) -> None:
+        for output in as_objects(as_object(block.get("content")).get("content")):  # of code that it ran
+            self.add_stored(output.get("file_id"))
         if field := _ECHOED_FIELD.get(as_text(block.get("type"))):
             self.add_id(block.get(field))
         self._reply.calls_tool |= block.get("type") == "tool_use"

@@ -31,6 +31,7 @@ def _types(value: Any) -> list[Any]:
 class Messages(Dialect):
     name = "messages"
     path = "/v1/messages"
+    count_path = "/v1/messages/count_tokens"
     replies = REPLIES
     lane_keys = frozenset({"messages", "system", "tools"})
     output_limit_keys = ("max_tokens",)

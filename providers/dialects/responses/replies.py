@@ -7,12 +7,12 @@ from providers.dialects.openai_errors import OVERFLOW_CODE, envelope
 from providers.replies.reading import JSON_STRING, Reading, ReplyFormat, inclusive_usage
 from providers.util.loose_json import Object, as_object, as_objects, as_text
 
-# The opening events repeat the request's tools and instructions, so they are worth skipping too.
+# `in_progress` repeats the first event, with the request's tools and instructions, so it is skipped too.
 _match_skippable = re.compile(
-    rb'(?:event: ?|data: ?\{"type": ?")response\.(?:(created|in_progress)|[a-z_.]+\.delta)["\r\n]'
+    rb'(?:event: ?|data: ?\{"type": ?")response\.(?:(in_progress)|[a-z_.]+\.delta)["\r\n]'
 ).match
 _find_delta = re.compile(rb'"delta": ?' + JSON_STRING).search
-_OPENING = ("response.created", "response.queued", "response.in_progress", "keepalive", "ping")
+_OPENING = ("response.queued", "response.in_progress", "keepalive", "ping")
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -29,7 +29,7 @@ class ResponsesReading(Reading):
 
     def body(self, body: Object) -> None:
         self._response(body, failed=body.get("status") == "failed")
-        unfinished = body.get("status") in ("queued", "in_progress", "cancelled")
+        unfinished = self._reply.running or body.get("status") == "cancelled"
         if isinstance(body.get("output"), list) and not unfinished:
             self.finish()
 
@@ -38,6 +38,8 @@ class ResponsesReading(Reading):
         if kind in _TERMINAL:
             self._response(as_object(event.get("response")), failed=kind == "response.failed")
             self.finish()
+        elif kind == "response.created":
+            self._reply.id, self._reply.running = as_text(as_object(event.get("response")).get("id")), True
         elif kind == "error" or (not kind and event.get("error")):
             self.fail(event)
         elif kind not in _OPENING:
@@ -52,7 +54,8 @@ class ResponsesReading(Reading):
     def _response(self, response: Object, failed: bool) -> None:
         if failed or response.get("error"):
             self.fail({"error": response.get("error")})
-        self._reply.id = as_text(response.get("id"))
+        self._reply.id = as_text(response.get("id")) or self._reply.id
+        self._reply.running = response.get("status") in ("queued", "in_progress")
         streamed = self._reply.output_bytes > 0
         for item in as_objects(response.get("output")):
             self._add_ids(item)
@@ -72,6 +75,7 @@ class ResponsesReading(Reading):
     def _add_ids(self, item: Object) -> None:
         self.add_id(item.get("id" if item.get("type") == "reasoning" else "call_id"))
         self._reply.calls_tool |= "call_id" in item
+        self.add_stored(item.get("container_id") or as_object(item.get("environment")).get("container_id"))
 
     def _add_content(self, item: Object) -> None:
         self.add_output(item.get("arguments") or item.get("input"))

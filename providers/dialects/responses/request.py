@@ -27,6 +27,9 @@ def _type(item: dict[str, Any]) -> str:
 class Responses(Dialect):
     name = "responses"
     path = "/v1/responses"
+    count_path = "/v1/responses/input_tokens"
+    compact_path = "/v1/responses/compact"
+    stores_replies = runs_in_background = True
     replies = REPLIES
     history_key = "input"
     lane_keys = frozenset({"input", "instructions", "tools"})
@@ -93,6 +96,9 @@ class Responses(Dialect):
     def reply_items(self, answer: Object) -> list[Object]:
         return as_objects(answer.get("output"))
 
+    def may_be_stored(self, prompt: Prompt) -> bool:
+        return prompt.fields.get("store") != b"false" or prompt.fields.get("background") == b"true"
+
     def history_items(self, raw: bytes) -> list[bytes]:
         return [_user_item(raw)] if raw[:1] == b'"' else rawjson.elements(raw)
 
@@ -151,7 +157,7 @@ class Responses(Dialect):
 
     def native_compaction(self, prompt: Prompt) -> tuple[str, Prompt] | None:
         fields = {key: raw for key, raw in prompt.fields.items() if key in _COMPACT_KEYS}
-        return f"{self.path}/compact", Prompt(self, fields, Segments([]), prompt.system, prompt.messages)
+        return self.compact_path, Prompt(self, fields, Segments([]), prompt.system, prompt.messages)
 
     def compacted_items(self, answer: bytes) -> list[bytes]:
         items = rawjson.elements(rawjson.members(answer).get("output", b"[]"))

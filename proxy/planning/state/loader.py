@@ -87,7 +87,7 @@ class Loader:
         )
 
     async def load_context(
-        self, request: ParsedRequest, stored: StoredState, target: Target, now: float
+        self, request: ParsedRequest, stored: StoredState, target: Target, now: float, *, sent: bool = True
     ) -> PlanContext:
         tenant, content, model = request.tenant, stored.content, stored.model
         if target.model != request.model:
@@ -97,7 +97,7 @@ class Loader:
             profile = replace(profile, window=min(listed, profile.window or listed))
         learned = unpack_limits(model, target.name, now)
         profile = apply_limits(profile, learned)
-        shares_key = profile.cache_key == "routes" and not request.hints.named
+        shares_key = sent and profile.cache_key == "routes" and not request.hints.named
         return PlanContext(
             prompt=content.prompt,
             system=content.system,

@@ -1,6 +1,9 @@
 """Conversations whose history the provider holds. Only their ids tie their requests together."""
 
+import secrets
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from providers.replies.reply import Reply
 from providers.util import rawjson
@@ -35,19 +38,26 @@ class ResponseIds:
     async def load(self, request: ParsedRequest) -> Link:
         if not request.held:
             return Link(VERSION, "")
+        if not request.held_id:
+            return Link(VERSION, secrets.token_hex(10))
         (stored,) = await self._overlay.read([keys.held(request.tenant, request.held)])
         return _unpack(stored.get(_FIELD)) or Link(VERSION, digest(request.tenant, request.held).hex()[:20])
 
     def save(
         self, request: ParsedRequest, reply: Reply, conversation: str, upstream: str, spent: int
     ) -> None:
-        kept = reply.id and (request.prompt is None or request.dialect.may_be_stored(request.prompt))
-        names = [name for name in (request.held, rawjson.dumps(reply.id) if kept else b"") if name]
-        if not (names and conversation):
-            return
-        packed = self._overlay.pack(Link(VERSION, conversation, upstream, spent))
+        if conversation and request.dialect.stateful_keys and (names := request.stored_names(reply)):
+            self._put(request.tenant, names, Link(VERSION, conversation, upstream, spent))
+
+    async def add_spent(self, tenant: str, response_id: str, tokens: int) -> None:
+        (stored,) = await self._overlay.read([keys.held(tenant, rawjson.dumps(response_id))])
+        if link := _unpack(stored.get(_FIELD)):
+            self._put(tenant, [response_id], replace(link, spent=link.spent + tokens))
+
+    def _put(self, tenant: str, names: list[str], link: Link) -> None:
+        packed = self._overlay.pack(link)
         changes: list[Change] = []
-        for key in (keys.held(request.tenant, name) for name in names):
-            owner = Put(key, keys.OWNER, conversation.encode(), self._ttl)
+        for key in (keys.held(tenant, rawjson.dumps(name)) for name in names):
+            owner = Put(key, keys.OWNER, link.conversation.encode(), self._ttl)
             changes += [self._overlay.put(key, _FIELD, packed, self._ttl), owner]
         self._overlay.write_later(changes, urgent=True)

@@ -174,3 +174,5 @@ def test_the_route_that_compacts_is_refused(start_proxy, provider):
         "/v1/responses/compact", json=body, headers={"authorization": "Bearer sk-test"}
     )
     assert response.json()["error"]["message"].startswith(BLOCKED) and provider.other == []
+    told = report(proxy, response)
+    assert (told["status"], told["ending"], told["compaction"]) == (400, "refused", "blocked")

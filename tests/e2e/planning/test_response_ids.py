@@ -31,3 +31,10 @@ def test_a_chain_that_began_on_a_fallback_stays_there(start_proxy, provider):
     finally:
         spare.stop()
     assert (response.headers["x-prefixd-upstream"], len(provider.received)) == ("spare", 1)
+
+
+def test_each_thread_is_a_conversation_of_its_own(start_proxy):
+    talk = Conversation("messages", start_proxy(), headers={"anthropic-beta": "message-threads-2026-08-12"})
+    first, other = (talk.fork().say("Hi", thread={"type": "create"}) for _ in range(2))
+    second = talk.say("More", thread={"type": "continue", "previous_message_id": first.json()["id"]})
+    assert conversation(first) == conversation(second) != conversation(other)

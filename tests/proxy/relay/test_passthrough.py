@@ -87,7 +87,28 @@ def test_no_request_chooses_the_upstreams_address(bench):
         statuses.append(connection.getresponse().status)
         connection.close()
     assert (statuses, elsewhere.seen) == ([200, 200, 200, 400, 400], [])
-    assert all(seen.path.startswith("/base/v1/") for seen in upstream.seen)
+    assert all(seen.path.startswith("/base/") for seen in upstream.seen)
+
+
+@pytest.mark.parametrize(
+    ("asked", "sent"),
+    [
+        *(
+            (path, path)
+            for path in ("/api/tags", "/props?model=m", "/slots/", "/v2/rerank", "/v1beta/models")
+        ),
+        ("/v1/deployments/depl_1/run", "/v1/deployments/depl_1/run"),
+        ("/models", "/v1/models"),
+        ("/rerank", "/v1/rerank"),
+        ("/openai/v1/files/", "/v1/files"),
+        ("/v1/v1/anything", "/v1/anything"),
+        ("/deployments/mine/embeddings", "/openai/deployments/mine/embeddings"),
+    ],
+)
+def test_only_the_apis_own_routes_are_put_under_v1(bench, asked, sent):
+    upstream = bench.upstream()
+    bench.proxy(upstream=f"{upstream.url}/v1").http.get(asked)
+    assert upstream.seen[0].path == sent
 
 
 def test_mandatory_checkpoints_refuse_the_providers_compaction(bench):

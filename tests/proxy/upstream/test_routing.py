@@ -36,6 +36,8 @@ def test_an_address_is_completed(configured, base):
 def test_queries_are_joined_and_other_paths_start_at_the_root():
     upstream = destinations(upstream="http://h/x/v1?api-version=1")[0].upstream
     assert str(upstream.url("/props", "a=b")) == "http://h/x/props?api-version=1&a=b"
+    upstream = destinations(upstream="https://openrouter.ai")[0].upstream
+    assert str(upstream.url("/api/v1/credits")) == "https://openrouter.ai/api/v1/credits"
 
 
 def test_the_first_pattern_that_speaks_the_dialect_wins():
