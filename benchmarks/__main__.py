@@ -6,10 +6,18 @@ The provider is simulated and answers at once. It needs Linux, and is best run o
 import argparse
 import asyncio
 
-from benchmarks.speed import growth, overhead, population, stall, streams
+from benchmarks.speed import erasure, growth, overhead, population, redis_calls, stall, streams
 from benchmarks.speed.rig import Rig
 
-PARTS = {"overhead": overhead, "growth": growth, "stall": stall, "streams": streams, "population": population}
+PARTS = {
+    "overhead": overhead,
+    "growth": growth,
+    "stall": stall,
+    "streams": streams,
+    "population": population,
+    "redis_calls": redis_calls,
+    "erasure": erasure,
+}
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The routes about the proxy itself: health, metrics, status, upstreams and erasure."""
 
 import asyncio
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -12,10 +13,10 @@ from proxy.access import Viewer, admin, viewer
 from proxy.journal.keys import TENANTS
 from proxy.services import Services
 from proxy.settings.server import NAME_PATTERN
-from proxy.store.base import Change, Delete, tenant_prefix
+from proxy.store.base import Delete, StoreError
+from proxy.store.erasure import delete_tenant_keys, finish_erasure
 
 Id = Annotated[str, Path(pattern=NAME_PATTERN)]
-_DELETES_A_BATCH = 200
 
 
 def open_router(services: Services) -> APIRouter:
@@ -53,11 +54,10 @@ def router(services: Services) -> APIRouter:
 
     @routes.get("/status")
     async def status(who: Annotated[Viewer, Depends(viewer)]) -> dict[str, Any]:
-        kind = "sqlite" if services.settings.store.startswith("sqlite") else "redis"
         return {
             "version": release,
             "mode": services.settings.mode,
-            "store": {"kind": kind, "healthy": services.store.healthy},
+            "store": await _store_status(services, who),
             "viewer": {"tenant": who.tenant, "admin": who.is_admin},
             "worker": {
                 "in_flight": services.relay.in_flight,
@@ -94,21 +94,33 @@ def router(services: Services) -> APIRouter:
         archive = services.checkpointer.archive
         for part in (services.planning, archive, services.memory, services.response_cache, services.journal):
             await part.erase_conversation(tenant, conversation)
+        await finish_erasure(services.store, tenant)
 
     return routes
+
+
+async def _store_status(services: Services, who: Viewer) -> dict[str, Any]:
+    store, max_bytes, refused = services.store, 0, []
+    if store.healthy:
+        with suppress(StoreError):
+            refused = await store.quota.tenants_refused()
+            max_bytes = await store.quota.max_bytes()
+    return {
+        "kind": "sqlite" if services.settings.store.startswith("sqlite") else "redis",
+        "healthy": store.healthy,
+        "refusing_writes": store.is_refusing_writes,
+        "tenant_max_bytes": max_bytes,
+        "tenants_at_quota": [tenant for tenant in refused if who.tenant in (None, tenant)],
+    }
 
 
 async def _erase_tenant(services: Services, tenant: str) -> None:
     await services.planning.forget_tenant(tenant)
     await _settle(services)
     await services.memory.erase_tenant(tenant)
-    doomed: list[Change] = [Delete(TENANTS, tenant)]
-    async for key in services.store.scan(tenant_prefix(tenant)):
-        doomed.append(Delete(key))
-        if len(doomed) >= _DELETES_A_BATCH:
-            await services.store.write(doomed)
-            doomed = []
-    await services.store.write(doomed)
+    await services.store.write([Delete(TENANTS, tenant)])
+    await delete_tenant_keys(services.store, tenant)
+    await finish_erasure(services.store, tenant)
 
 
 async def _settle(services: Services) -> None:

@@ -94,6 +94,9 @@ class Metrics:
         self.throttled = counter("throttled", "Calls that met a rate limit of ours.", "upstream", "result")
         self.response_cache = counter("response_cache", "Response cache look-ups.", "result")
         self._circuit = self._gauge("circuit_state", "0 closed, 1 half-open, 2 open.", "livemax", "upstream")
+        self.store_refusals = counter("store_refused_writes", "Writes that found no room.", "reason")
+        for reason in ("full", "quota"):
+            self.store_refusals.labels(reason)  # from zero, so that the first refusal is an increase
         registry = self._registry
         self.retries_denied = Counter("prefixd_retries_denied", "Retries over the budget.", registry=registry)
         self.store_errors = Counter("prefixd_store_errors", "Failed store operations.", registry=registry)

@@ -27,8 +27,9 @@ from proxy.relay.recorder import Recorder
 from proxy.relay.response_cache import ResponseCache
 from proxy.report import Report
 from proxy.settings import Settings
-from proxy.store import open_store
+from proxy.store import open_backend
 from proxy.store.base import Store
+from proxy.store.metered import MeteredStore
 from proxy.store.write_behind import WriteBehind
 from proxy.tenant_key import TenantKey
 from proxy.upstream.background import background_model
@@ -42,7 +43,14 @@ class Services:
     def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
         self.settings, self.ready = settings, False
         self.metrics = metrics = Metrics()
-        self.store = store = open_store(settings, lambda operation: metrics.store_errors.inc(), clock)
+        self.store = store = MeteredStore(
+            open_backend(settings, clock),
+            settings.store_timeout,
+            _tenant_max_bytes(settings),
+            lambda operation: metrics.store_errors.inc(),
+            lambda reason: metrics.store_refusals.labels(reason).inc(),
+            clock,
+        )
         self.writer = WriteBehind(store)
         self.journal = Journal(settings, store, self.writer, clock)
         self.access = Access(settings)
@@ -54,6 +62,7 @@ class Services:
         dispatcher = Dispatcher(settings, http, store, metrics, clock)
         background = background_model(settings, routes, dispatcher, catalog, self.report, clock)
         self.memory = Memory(settings, store, background, clock)
+        store.quota.other_sizes.append(self.memory.repository.size_outside_keys)
         webhook = create_webhook(settings, http, clock)
         self.checkpointer = Checkpointer(store, settings, self.memory.checkpoint_providers, webhook)
         self.planning = Planning(
@@ -88,6 +97,8 @@ class Services:
         self.relay = ProxyApp(settings, self.access, planned, passthrough, metrics)
 
     def report(self, report: Report) -> None:
+        if report.status == 200:
+            self.store.quota.note_answer(report.tenant)
         for reporter in (self.metrics.record, log_report, self.journal.record):
             try:
                 reporter(report)
@@ -117,6 +128,15 @@ class Services:
         for _ in range(100):
             if self.relay.in_flight:
                 await asyncio.sleep(0.01)
+
+
+def _tenant_max_bytes(settings: Settings) -> int | None:
+    """By default the only tenant of a sidecar has no quota, since there is no other to protect."""
+    tenants: set[str | None] = {entry.tenant for entry in settings.proxy_keys}
+    if not settings.require_proxy_key:
+        tenants.add(None if settings.tenant_header else settings.tenant)
+    is_sole = len(tenants) == 1 and None not in tenants
+    return 0 if is_sole and settings.tenant_max_bytes is None else settings.tenant_max_bytes
 
 
 @asynccontextmanager

@@ -28,6 +28,27 @@ tests:
             exp_annotations:
               summary: The store is failing, so edits cannot be saved and history cannot be compacted.
 
+  - name: a full store and a full quota are told apart, and an old refusal is forgotten
+    interval: 1m
+    input_series:
+      - {series: 'prefixd_store_refused_writes_total{instance="a", reason="full"}', values: 0x27 1 1 1}
+      - {series: 'prefixd_store_refused_writes_total{instance="a", reason="quota"}', values: 0 4x29}
+      - {series: 'prefixd_store_refused_writes_total{instance="b", reason="full"}', values: 0 4x29}
+      - {series: 'prefixd_store_refused_writes_total{instance="b", reason="quota"}', values: 0x27 1 1 1}
+    alert_rule_test:
+      - alertname: PrefixdStoreRefusesWrites
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: The store is full, so history cannot be compacted. Erase data, or give the store more room.
+      - alertname: PrefixdTenantAtQuota
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: b, severity: warning}
+            exp_annotations:
+              summary: A tenant has reached tenant_max_bytes, so its history is not compacted. The status route names it.
+
   - name: a caller's mistake is not load
     interval: 1m
     input_series:

@@ -21,6 +21,18 @@ groups:
         annotations:
           summary: The store is failing, so edits cannot be saved and history cannot be compacted.
 
+      - alert: PrefixdStoreRefusesWrites
+        expr: sum by (instance) (increase(prefixd_store_refused_writes_total{reason="full"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The store is full, so history cannot be compacted. Erase data, or give the store more room.
+
+      - alert: PrefixdTenantAtQuota
+        expr: sum by (instance) (increase(prefixd_store_refused_writes_total{reason="quota"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A tenant has reached tenant_max_bytes, so its history is not compacted. The status route names it.
+
       - alert: PrefixdSheddingLoad
         expr: sum by (instance) (rate(prefixd_rejected_requests_total{status="503"}[2m])) > 0
         for: 5m

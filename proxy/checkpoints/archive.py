@@ -25,6 +25,8 @@ from proxy.checkpoints.record import (
 )
 from proxy.store import holds
 from proxy.store.base import Change, Conflict, Delete, Expect, Put, Store, tenant_prefix
+from proxy.store.erasure import finish_erasure
+from proxy.store.quota import Quota, space_freed
 
 MAX_CHAIN = 64  # then a checkpoint holds everything again, which bounds the work of the next
 _READ_PAGE = 64
@@ -41,8 +43,8 @@ class InUse(Exception):
 class Archive:
     """Where `tenant` may be None, that means any tenant, at the cost of a scan."""
 
-    def __init__(self, store: Store, days: float) -> None:
-        self._store, self._ttl = store, days * 86400
+    def __init__(self, store: Store, days: float, quota: Quota | None = None) -> None:
+        self._store, self._ttl, self._quota = store, days * 86400, quota
 
     async def save(self, checkpoint: Checkpoint) -> None:
         """The record is written last, so a checkpoint that can be found is complete."""
@@ -70,6 +72,8 @@ class Archive:
         deletions = _deletions(checkpoint.tenant, checkpoint.id, stored)
         if not await holds.delete_unheld(self._store, hold, deletions):
             await self._store.write([Put(index, checkpoint.id, b"", self._ttl)])
+        elif len(deletions) > 1:
+            await self._store.write(space_freed(checkpoint.tenant))
 
     async def get(self, tenant: str | None, checkpoint: str) -> CheckpointRecord | None:
         if tenant is None:
@@ -133,6 +137,9 @@ class Archive:
         (index,) = await self._store.read([index_key(tenant, conversation)])
         return await self._erase(tenant, conversation, [*index])
 
+    async def finish_erasure(self, tenant: str) -> None:
+        await finish_erasure(self._store, tenant)
+
     async def _ancestors(self, checkpoint: Checkpoint) -> Records:
         """The chain that this checkpoint can build on, renewed, or none."""
         if not (checkpoint.previous and checkpoint.start):
@@ -161,6 +168,8 @@ class Archive:
 
     async def _write(self, checkpoint: Checkpoint, start: int) -> CheckpointRecord:
         record, packed = await asyncio.to_thread(_pack, checkpoint, start)
+        if self._quota:
+            await self._quota.admit_checkpoint(record.tenant, sum(map(len, packed)))
         ttl, index = self._ttl, index_key(record.tenant, record.conversation)
         # Listed first, so that erasure also finds what a writer left when it died.
         listed = [Put(record.key, f"piece:{name}", b"", ttl) for name in record.pieces]

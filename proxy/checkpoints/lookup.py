@@ -29,8 +29,11 @@ async def delete(archive: Archive, tenant: str | None, name: str, *, later: bool
     """Delete one checkpoint, or all of a conversation's. Returns how many went."""
     record = await find_record(archive, tenant, name)
     if record.id == name:
-        return await archive.delete(record, later=later)
-    return await archive.erase_conversation(record.tenant, name)
+        count = await archive.delete(record, later=later)
+    else:
+        count = await archive.erase_conversation(record.tenant, name)
+    await archive.finish_erasure(record.tenant)
+    return count
 
 
 async def compact(store: Store, tenant: str | None, conversation: str) -> str:

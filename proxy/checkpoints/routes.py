@@ -26,7 +26,7 @@ async def _errors_as_statuses() -> AsyncIterator[None]:
     except UnreadableArchive as error:
         raise HTTPException(410, str(error)) from error
     except StoreError as error:
-        raise HTTPException(503, "The store is unavailable.") from error
+        raise HTTPException(503, f"The store failed: {error}") from error
 
 
 Limit = Annotated[int, Query(ge=1, le=1000)]

@@ -11,6 +11,8 @@ from proxy.checkpoints.checkpoint import Checkpoint, NotSaved, Saved
 from proxy.checkpoints.plugins import CheckpointProvider, Plugin, describe, load_plugins
 from proxy.settings.checkpoints import CheckpointSettings
 from proxy.store.base import Conflict, Store, StoreError
+from proxy.store.errors import OverQuota
+from proxy.store.metered import MeteredStore
 from proxy.store.provisional import ProvisionalWrites
 
 log = logging.getLogger(__name__)
@@ -34,7 +36,9 @@ class Checkpointer:
         extra: Sequence[CheckpointProvider] = (),
         webhook: CheckpointProvider | None = None,
     ) -> None:
-        self.archive = Archive(store, settings.archive_days)
+        self.archive = Archive(
+            store, settings.archive_days, store.quota if isinstance(store, MeteredStore) else None
+        )
         self._store, self._required = store, settings.checkpoint_required
         self._timeout = settings.checkpoint_timeout
         configured, self._problems = load_plugins(settings.checkpoint_providers)
@@ -108,4 +112,5 @@ def _archiving(checkpoint: Checkpoint) -> Iterator[None]:
         yield
     except (StoreError, Conflict) as error:
         log.warning("checkpoint %s was not archived: %s", checkpoint.id, error)
-        raise NotSaved("the store could not archive the messages") from error
+        cause = f", because {error}" if isinstance(error, OverQuota) else ""
+        raise NotSaved(f"the store could not archive the messages{cause}") from error

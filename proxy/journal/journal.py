@@ -7,6 +7,7 @@ from collections.abc import Callable
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from providers.util.lru import Lru
 from proxy.journal import keys
 from proxy.journal.activity import Activities
 from proxy.journal.reader import Reader
@@ -15,11 +16,15 @@ from proxy.journal.totals import Totals
 from proxy.report import Report
 from proxy.settings.journal import JournalSettings
 from proxy.store.base import Change, Delete, Put, Store
+from proxy.store.tenants import is_credential_hash
 from proxy.store.write_behind import WriteBehind
 
 FLUSH_SECONDS = 1.0
 MAX_TENANTS = 1000
 MAX_ACTIVITIES = 10_000
+UNVERIFIED = "k-unverified"  # the tenant of failed calls whose keys may be made up
+UNVERIFIED_KEPT = 4  # in each group a day
+ANSWERED_CACHE_BYTES = 4 << 20
 MAX_NAME = 120
 MAX_TEXT = 4000
 
@@ -39,16 +44,19 @@ class Journal:
         self._sums = Sums(self._ttl)
         self._activities = Activities(MAX_ACTIVITIES)
         self._callers: dict[str, float] = {}
+        self._answered: Lru[str, bool] = Lru(ANSWERED_CACHE_BYTES)
         self._timer: asyncio.TimerHandle | None = None
 
     def record(self, report: Report) -> None:
-        report = _storable(report)
+        report = _storable(self._attributed(report))
         tenant, conversation, totals = report.tenant, report.conversation, Totals.of(report)
         self.totals += totals
         self._sums.note(report, totals)
         self._callers[tenant] = report.time
         self._activities.note(report, totals)
         day, keep, ttl = int(report.time) // keys.DAY, self._settings.journal_turns, self._ttl
+        if tenant == UNVERIFIED:
+            keep = UNVERIFIED_KEPT
         turn = f"{conversation}/{report.plan}/{report.time}"
         self._writer.add(
             [
@@ -80,6 +88,15 @@ class Journal:
 
     async def close(self) -> None:
         await self.flush()
+
+    def _attributed(self, report: Report) -> Report:
+        """Anyone can invent a key, so one gets a journal of its own only once a provider has answered it."""
+        if not is_credential_hash(report.tenant) or self._answered.get(report.tenant):
+            return report
+        if report.own or 200 <= report.status < 300:
+            self._answered.put(report.tenant, True)
+            return report
+        return replace(report, tenant=UNVERIFIED, conversation="", identity="")
 
     def _queue_totals(self) -> None:
         if self._timer is None:

@@ -15,6 +15,7 @@ from proxy.memory.index.base import MemoryIndex, Row, Swap
 from proxy.memory.index.sqlite import SqliteIndex
 from proxy.store import GuardedStore
 from proxy.store.base import Conflict, StoreError
+from proxy.store.erasure import finish_erasure
 from proxy.store.sqlite import SqliteStore
 
 VERSION = 1
@@ -34,10 +35,13 @@ class Repository:
     """Edits raise `MemoryNotFound`, `Conflict` (it is superseded, or changed meanwhile) or `ValueError`."""
 
     def __init__(self, store: GuardedStore, clock: Callable[[], float] = time.time) -> None:
-        self._index, self._clock = _open_index(store), clock
+        self._store, self._index, self._clock = store, _open_index(store), clock
 
     async def tenants(self) -> list[str]:
         return sorted(await self._index.tenants())
+
+    async def size_outside_keys(self, tenant: str) -> int:
+        return await self._index.size_outside_keys(tenant)
 
     async def get(self, tenant: str, id: str) -> MemoryEntry:
         return (await self._one(tenant, id)).entry
@@ -131,6 +135,7 @@ class Repository:
 
     async def delete(self, tenant: str, id: str) -> None:
         await self._commit(tenant, [(await self._one(tenant, id), None)])
+        await finish_erasure(self._store, tenant)
 
     async def add_missing(self, tenant: str, entries: Sequence[MemoryEntry]) -> int:
         """Store the entries whose ids are new, and count them."""

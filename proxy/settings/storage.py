@@ -26,6 +26,17 @@ class StorageSettings(BaseModel):
         ge=1 << 20,
         description="The largest that the SQLite file may grow. Past it, writes fail until data expires.",
     )
+    sqlite_rewrite_on_erasure: bool = Field(
+        default=True,
+        description="Rewrite the SQLite file after each erasure, which holds up other writes meanwhile. "
+        "Off, fragments of erased text can remain, and the file does not shrink.",
+    )
+    tenant_max_bytes: int | None = Field(
+        default=None,
+        ge=0,
+        description="The most that one tenant may store; 0 is no limit. Unset, it is half of the store, "
+        "or no limit where the settings allow only one tenant.",
+    )
 
     @field_validator("store")
     @classmethod

@@ -89,6 +89,9 @@ class Store(Protocol):
     async def durable(self) -> bool:
         """Whether a finished write outlives a restart of the store."""
 
+    async def purge(self) -> None:
+        """Remove what has been deleted from the store's files, where they are ours. It can take long."""
+
     async def close(self) -> None: ...
 
 

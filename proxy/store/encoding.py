@@ -3,6 +3,7 @@
 from proxy.store.base import Append, Change, Claim, Put
 
 _OVERHEAD = 200  # about what a change costs in memory besides its value
+FIELD_BYTES = 100  # about what a field takes in a store besides its value
 
 
 def encode(name: str) -> bytes:

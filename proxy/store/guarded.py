@@ -20,6 +20,12 @@ class Backend(Store, Protocol):
     def scan_pages(self, prefix: str) -> AsyncIterator[list[str]]:
         """`scan`, with a bounded amount of work for each page. Pages may be empty."""
 
+    def size_pages(self, prefix: str) -> AsyncIterator[list[tuple[str, int]]]:
+        """The same, with the bytes that each key holds. In rare cases a key comes twice."""
+
+    async def capacity(self) -> int:
+        """The bytes that the store can hold, or 0 if it does not say."""
+
 
 class GuardedStore:
     """Reads and writes rest apart, because a locked file or a replica still answers reads."""
@@ -48,10 +54,18 @@ class GuardedStore:
         return await self._call("tail", self._reads, lambda: self.backend.tail(key, count), scale)
 
     async def scan(self, prefix: str) -> AsyncIterator[str]:
-        pages = self.backend.scan_pages(prefix)
-        while (page := await self._call("scan", self._reads, lambda: anext(pages, None), 5)) is not None:
+        async for page in self._guard_pages(self.backend.scan_pages(prefix)):
             for key in page:
                 yield key
+
+    def size_pages(self, prefix: str) -> AsyncIterator[list[tuple[str, int]]]:
+        return self._guard_pages(self.backend.size_pages(prefix))
+
+    async def capacity(self) -> int:
+        return await self._call("capacity", self._reads, self.backend.capacity, 2)
+
+    async def purge(self) -> None:
+        await self.backend.purge()  # no time limit, since it grows with the store
 
     async def durable(self) -> bool:
         return await self._call("durable", self._reads, self.backend.durable, 2)
@@ -61,6 +75,10 @@ class GuardedStore:
         self._writes.stop()
         with suppress(StoreError):
             await self._limited(self.backend.close(), 5)
+
+    async def _guard_pages(self, pages: AsyncIterator[list[T]]) -> AsyncIterator[list[T]]:
+        while (page := await self._call("scan", self._reads, lambda: anext(pages, None), 5)) is not None:
+            yield page
 
     async def _call(
         self, operation: str, breaker: Breaker, work: Callable[[], Awaitable[T]], scale: float

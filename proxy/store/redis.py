@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -21,9 +22,9 @@ from redis.exceptions import (
 )
 
 from proxy.store.base import Add, Change, Claim, Conflict, Expect, StoreError
-from proxy.store.encoding import decode, encode
+from proxy.store.encoding import FIELD_BYTES, decode, encode
 from proxy.store.errors import Refused
-from proxy.store.redis_scripts import READ, WRITE, Script, order_key, write_arguments
+from proxy.store.redis_scripts import READ, SIZES, WRITE, Script, order_key, write_arguments
 from proxy.store.redis_wire import MAX_CONNECTIONS, Wire
 
 PREFIX = b"prefixd:1:"
@@ -97,16 +98,24 @@ class RedisStore:
 
     async def scan_pages(self, prefix: str) -> AsyncIterator[list[str]]:
         seen: set[bytes] = set()  # SCAN may give a key twice
-        pattern = re.sub(rb"[\\*?\[\]]", rb"\\\g<0>", self.key(prefix)) + b"*"
+        async for names in self._scan(prefix):
+            yield [decode(name[len(PREFIX) :]) for name in set(names) - seen]
+            seen.update(names)
+
+    async def size_pages(self, prefix: str) -> AsyncIterator[list[tuple[str, int]]]:
+        async for names in self._scan(prefix):
+            groups = [[names[i] for i in group] for group in self._groups(names)]
+            replies = await self._evaluate(SIZES, [(group, [b"%d" % FIELD_BYTES]) for group in groups])
+            sizes = zip(chain.from_iterable(groups), chain.from_iterable(replies), strict=True)
+            yield [(decode(name[len(PREFIX) :]), size) for name, size in sizes]
+
+    async def capacity(self) -> int:
         with self.errors():
-            for node in await self._nodes():
-                cursor = None
-                while cursor != 0:
-                    cursor, names = await node.execute_command(
-                        "SCAN", cursor or 0, "MATCH", pattern, "COUNT", 2000
-                    )
-                    yield [decode(name[len(PREFIX) :]) for name in set(names) - seen]
-                    seen.update(names)
+            infos = [await node.execute_command("INFO", "memory") for node in await self._nodes()]
+        return sum(info.get("maxmemory") or info.get("total_system_memory", 0) for info in infos)
+
+    async def purge(self) -> None:
+        """Left to the operator, because rewriting Redis's files forks the server."""
 
     async def durable(self) -> bool:
         """Snapshots lose the latest writes, and any eviction policy may take an archive, which expires."""
@@ -159,6 +168,17 @@ class RedisStore:
             self.client, self._clustered = self._cluster(), True
             await single.aclose()
         self._detected = True
+
+    async def _scan(self, prefix: str) -> AsyncIterator[list[bytes]]:
+        pattern = re.sub(rb"[\\*?\[\]]", rb"\\\g<0>", self.key(prefix)) + b"*"
+        with self.errors():
+            for node in await self._nodes():
+                cursor = None
+                while cursor != 0:
+                    cursor, names = await node.execute_command(
+                        "SCAN", cursor or 0, "MATCH", pattern, "COUNT", 2000
+                    )
+                    yield names
 
     async def _nodes(self) -> list[Any]:
         client = await self.connect()

@@ -31,6 +31,25 @@ end
 return found
 """)
 
+# Gives each key's bytes of values, plus ARGV[1] for each of its fields or members.
+SIZES = Script("""
+local sizes = {}
+for i, key in ipairs(KEYS) do
+  local kind, size = redis.call('TYPE', key).ok, 0
+  if kind == 'hash' then
+    for _, field in ipairs(redis.call('HKEYS', key)) do
+      size = size + ARGV[1] + redis.call('HSTRLEN', key, field)
+    end
+  elseif kind == 'list' then
+    for _, value in ipairs(redis.call('LRANGE', key, 0, -1)) do size = size + ARGV[1] + #value end
+  elseif kind == 'zset' then
+    size = ARGV[1] * redis.call('ZCARD', key)
+  end
+  sizes[i] = size
+end
+return sizes
+""")
+
 # Each change has two keys, its own and its order's, and five arguments. Gives 0 for a conflict.
 WRITE = Script("""
 for i = 1, #KEYS / 2 do

@@ -1,4 +1,4 @@
-"""Commands sent straight to redis-py's connections, at a fifth of the CPU that its client takes."""
+"""Commands sent straight to redis-py's connections. `make bench ARGS=redis_calls` shows the CPU saved."""
 
 import asyncio
 from typing import Any

@@ -12,11 +12,11 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from proxy.store import sqlite_changes, sqlite_file
 from proxy.store.base import Change, StoreError
-from proxy.store.encoding import decode, encode
+from proxy.store.encoding import FIELD_BYTES, decode, encode
 from proxy.store.errors import Refused
 
 T = TypeVar("T")
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 SWEEP_SECONDS = 300
 _PAGE = 256  # keys in one statement
 _INLINE_KEYS, _INLINE_ROWS, _INLINE_VALUE_BYTES = 64, 128, 32 << 10
+_SIZE_IN = f"(SELECT total(length(value) + {FIELD_BYTES}) FROM {{}} WHERE id = keys.id)"
 _REFUSALS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_TOOBIG)
 
 
@@ -32,8 +33,13 @@ class SqliteStore:
     """Without a path, the data lives in memory and everything runs on the loop. Opens on first use."""
 
     def __init__(
-        self, path: Path | None, max_bytes: int = 8 << 30, clock: Callable[[], float] = time.time
+        self,
+        path: Path | None,
+        max_bytes: int = 8 << 30,
+        clock: Callable[[], float] = time.time,
+        rewrite_on_erasure: bool = True,
     ) -> None:
+        self._rewrite_on_erasure = rewrite_on_erasure
         self.path, self._max_bytes, self._clock = path, max_bytes, clock
         self._write_thread = ThreadPoolExecutor(1, "store-write")
         self._read_thread = ThreadPoolExecutor(1, "store-read")
@@ -41,6 +47,8 @@ class SqliteStore:
         self._reader: sqlite3.Connection | None = None
         self._inline: sqlite3.Connection | None = None
         self._sweeper: asyncio.Task[None] | None = None
+        self._purging = asyncio.Lock()
+        self._purges_wanted = self._purges_done = 0
         self._closed = False
 
     async def read(self, keys: Sequence[str]) -> list[dict[str, bytes]]:
@@ -76,10 +84,35 @@ class SqliteStore:
                 yield key
 
     async def scan_pages(self, prefix: str) -> AsyncIterator[list[str]]:
-        start, end = encode(prefix), encode(prefix) + b"\xff"  # no UTF-8 text holds this byte
-        while page := await self.query(partial(_keys_between, start=start, end=end, now=self._clock())):
-            yield [decode(name) for name in page]
-            start = page[-1] + b"\0"
+        async for page in self._key_pages(prefix, "key"):
+            yield [decode(name) for (name,) in page]
+
+    async def size_pages(self, prefix: str) -> AsyncIterator[list[tuple[str, int]]]:
+        async for page in self._key_pages(
+            prefix, f"key, {_SIZE_IN.format('fields')} + {_SIZE_IN.format('logs')}"
+        ):
+            yield [(decode(name), int(size)) for name, size in page]
+
+    async def capacity(self) -> int:
+        return self._max_bytes
+
+    async def purge(self) -> None:
+        """Callers that arrive during one rewrite share the next. The sweeper repeats one that failed."""
+        self._purges_wanted += 1
+        wanted = self._purges_wanted
+        async with self._purging:
+            if self.path and self._purges_done < wanted:
+                wanted = self._purges_wanted
+                await self.sweep()  # an erasure cannot see expired keys, which may hold the same text
+                try:
+                    await self._call(
+                        None, partial(sqlite_file.purge, self.path, rewrite=self._rewrite_on_erasure)
+                    )
+                except StoreError as error:
+                    raise StoreError(
+                        f"the data is deleted, but traces may remain in the files: {error}"
+                    ) from error
+            self._purges_done = max(self._purges_done, wanted)
 
     async def durable(self) -> bool:
         await self.query(lambda connection: None)
@@ -131,7 +164,17 @@ class SqliteStore:
             self._writer = writer
         return self._writer
 
-    async def _call(self, thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+    async def _key_pages(self, prefix: str, columns: str) -> AsyncIterator[list[Any]]:
+        """Rows of `columns`, the first of which is the key."""
+        statement = (
+            f"SELECT {columns} FROM keys WHERE key >= ? AND key < ? AND expires > ? ORDER BY key LIMIT ?"
+        )
+        start, end = encode(prefix), encode(prefix) + b"\xff"  # no UTF-8 text holds this byte
+        while page := await self.query(partial(_fetch_all, statement, (start, end, self._clock(), _PAGE))):
+            yield page
+            start = page[-1][0] + b"\0"
+
+    async def _call(self, thread: ThreadPoolExecutor | None, work: Callable[[], T]) -> T:
         if self._closed:
             raise StoreError("the store is closed")
         try:
@@ -155,8 +198,10 @@ class SqliteStore:
         while True:
             try:
                 await self.sweep()
+                if self._purges_done < self._purges_wanted and not self._purging.locked():
+                    await self.purge()
             except StoreError as error:
-                log.warning("expired data was not swept: %s", error)
+                log.warning("the store was not swept: %s", error)
             await asyncio.sleep(SWEEP_SECONDS)
 
 
@@ -186,9 +231,8 @@ def _read_all(
     return rows
 
 
-def _keys_between(connection: sqlite3.Connection, start: bytes, end: bytes, now: float) -> list[bytes]:
-    statement = "SELECT key FROM keys WHERE key >= ? AND key < ? AND expires > ? ORDER BY key LIMIT ?"
-    return [row[0] for row in connection.execute(statement, (start, end, now, _PAGE))]
+def _fetch_all(statement: str, arguments: Sequence[object], connection: sqlite3.Connection) -> list[Any]:
+    return connection.execute(statement, arguments).fetchall()
 
 
 def _sweep_page(connection: sqlite3.Connection, after: int, now: float) -> int | None:

@@ -1,16 +1,17 @@
-"""Opening the SQLite file: its permissions, its schema and the version of that."""
+"""The SQLite file: its permissions, its schema and the version of that, and rewriting it after an erasure."""
 
 import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from proxy.store.base import StoreError
 
 VERSION = 1
 LOCK_WAIT = 5.0
+_REWRITE_WAIT = 600.0  # another process may be rewriting it
 
 _SCHEMA = (
     "CREATE TABLE keys (id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, expires REAL NOT NULL)",
@@ -55,6 +56,36 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         yield
+
+
+def purge(path: Path, *, rewrite: bool) -> None:
+    """Empty the write-ahead log, after rewriting the file with only its live rows. Writers wait meanwhile.
+
+    `secure_delete` is not enough: as SQLite moves rows between pages, it leaves copies in their unused parts.
+    """
+    with closing(connect(path, _REWRITE_WAIT)) as connection:
+        try:
+            if rewrite:
+                _rewrite(connection)
+        finally:
+            _truncate_wal(connection)
+
+
+def _rewrite(connection: sqlite3.Connection) -> None:
+    indexes = "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL TABLE % USING fts5%'"
+    for (name,) in connection.execute(indexes).fetchall():
+        connection.execute(f"INSERT INTO {name} ({name}) VALUES ('optimize')")  # drops deleted terms
+    connection.execute("VACUUM")
+
+
+def _truncate_wal(connection: sqlite3.Connection) -> None:
+    """In short tries, because writers are shut out while it waits for readers."""
+    connection.execute("PRAGMA busy_timeout = 100")
+    deadline = time.monotonic() + LOCK_WAIT
+    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        if time.monotonic() > deadline:
+            raise sqlite3.OperationalError("another program keeps the write-ahead log in use")
+        time.sleep(0.05)
 
 
 def _create_private(path: Path) -> None:

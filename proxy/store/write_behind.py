@@ -8,7 +8,8 @@ from itertools import count
 
 from proxy.store.base import Add, Append, Change, Conflict, Put, Store, StoreError
 from proxy.store.encoding import weight
-from proxy.store.errors import Refused, Resting
+from proxy.store.errors import OverQuota, Refused, Resting
+from proxy.store.metered import charged_tenant
 
 _BATCH_CHANGES, _BATCH_BYTES = 256, 1 << 20
 _RETRY_SECONDS = 0.25
@@ -20,7 +21,8 @@ class WriteBehind:
     """Changes to one field land in order, but what was added together may land in two batches.
 
     A failed batch is written again, except for counts and log entries that the store may have
-    applied already: those are rather lost than doubled. A batch that the store refuses is dropped.
+    applied already: those are rather lost than doubled. A batch that the store refuses is dropped,
+    but one tenant's quota drops only that tenant's changes.
     """
 
     def __init__(self, store: Store, max_bytes: int = 16 << 20, interval: float = 0.05) -> None:
@@ -100,6 +102,11 @@ class WriteBehind:
                 left -= len(batch)
                 try:
                     await self._store.write([change for _, change in batch])
+                except OverQuota as refusal:
+                    others = [each for each in batch if charged_tenant(each[1]) != refusal.tenant]
+                    self.dropped += len(batch) - len(others)
+                    self._put_back(others, sent=False)
+                    left += len(others)
                 except (Refused, Conflict):
                     self.dropped += len(batch)
                 except StoreError as error:

@@ -6,7 +6,12 @@ const CIRCUITS = { closed: ["no outage", "good"], half_open: ["probing", "warn"]
 
 export async function upstreamsCard() {
   const [upstreams, { version, mode, store }] = await Promise.all([get("upstreams"), get("status")]);
-  const note = [`prefixd ${version} in ${mode} mode, on ${store.kind} `, !store.healthy && chip("store down", "bad")];
+  const note = [
+    `prefixd ${version} in ${mode} mode, on ${store.kind} `,
+    !store.healthy && chip("store down", "bad"),
+    store.refusing_writes && chip("store full", "bad"),
+    store.tenants_at_quota.length > 0 && chip(`at quota: ${store.tenants_at_quota.join(", ")}`, "warn"),
+  ];
   return card("Upstreams", note, table(upstreams, [
     ["Name", (upstream) => upstream.name],
     ["Kind", (upstream) => upstream.kind],

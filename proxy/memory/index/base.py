@@ -46,6 +46,9 @@ class MemoryIndex(Protocol):
 
     async def tenants(self) -> list[str]: ...
 
+    async def size_outside_keys(self, tenant: str) -> int:
+        """The bytes that a scan of the tenant's keys does not find."""
+
     async def erase(self, tenant: str) -> None: ...
 
 

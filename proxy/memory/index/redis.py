@@ -104,6 +104,9 @@ class RedisIndex:
         [tenants] = await in_time(self._store.read([TENANTS]))
         return list(tenants)
 
+    async def size_outside_keys(self, tenant: str) -> int:
+        return 0
+
     async def erase(self, tenant: str) -> None:
         await self._run(_ERASE, tenant)
         await in_time(self._store.write([Delete(TENANTS, tenant)]))

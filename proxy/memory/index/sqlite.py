@@ -81,6 +81,10 @@ class SqliteIndex:
     async def tenants(self) -> list[str]:
         return await self._lines("SELECT DISTINCT tenant AS line FROM memories_v1")
 
+    async def size_outside_keys(self, tenant: str) -> int:
+        statement = "SELECT total(length(document) + length(tokens)) FROM memories_v1 WHERE tenant = ?"
+        return int((await self._row(statement, tenant))[0])
+
     async def erase(self, tenant: str) -> None:
         some = "SELECT row FROM memories_v1 WHERE tenant = ? LIMIT 200"  # so that other writes get a turn
         statement = f"DELETE FROM memories_v1 WHERE row IN ({some})"

@@ -1,12 +1,15 @@
 """A request that is refused leaves nothing lasting, and takes nothing that another request relies on."""
 
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
 from tests.proxy.store.contents import long_talk, stored_keys
-from tests.support import Conversation, Gate, assert_extends, eventually
+from tests.support import Conversation, Gate, Reply, assert_extends, eventually
 
 API = "/prefixd/v1"
 RECORDS = {"records": [{"key": "step", "body": "one"}]}
@@ -167,3 +170,57 @@ def test_a_manual_compaction_outlasts_a_refusal(start_proxy, provider, lasting, 
     talk.say("And then?", expect=401)
     wait_until_idle(proxy)
     assert "compaction" in talk.send().headers["x-prefixd-edits"]
+
+
+def test_made_up_keys_share_one_small_journal(start, provider, lasting, store_url):
+    proxy = start(tenant_max_bytes=100_000)
+    known = Conversation("chat", proxy, key="real")
+    known.say("Hi")
+    plans = []
+    for talk in (known, *(long_talk("chat", proxy, key=f"made-up-{number}") for number in range(3))):
+        provider.fail(401)
+        plans.append(talk.send(expect=401).headers["x-prefixd-plan"])
+    lasting(proxy)
+    real, *others = [proxy.http.get(f"{API}/plans/{plan}").json()["tenant"] for plan in plans]
+    assert others == ["k-unverified"] * 3
+    assert {key.split(":")[1] for key in stored_keys(store_url) if key.startswith("t:")} == {real, others[0]}
+
+
+def test_memories_are_extracted_only_from_what_the_provider_accepted(start, provider, store_url):
+    background = {"background_model": "gpt-5.4-mini", "background_key": "sk-ours", "memory_extract": True}
+    proxy, gate = start(tenant="acme", **background), Gate()
+    provider.handler = lambda _: Reply("[]", gate=gate)  # holds the extraction, so that its evidence stays
+    talk = long_talk("chat", proxy, headers={"x-prefixd-project": "shop"})
+    for status in (401, 200):
+        provider.say("Done.") if status == 200 else provider.fail(status)
+        talk.send(expect=status)
+        wait_until_idle(proxy)
+        assert any(":evidence:" in key for key in stored_keys(store_url)) == (status == 200)
+    gate.open()
+
+
+def test_a_full_redis_still_gives_back_what_a_refused_request_took(start_proxy, provider, redis_server):
+    proxy, gate = start_proxy(store=redis_server.url, max_tokens=6000), Gate()
+    provider.fail(401, gate=gate)
+    with ThreadPoolExecutor() as pool:
+        refused = pool.submit(long_talk("chat", proxy).send, expect=401)
+        gate.wait_until_reached()
+        assert redis_server.command("KEYS", "*:archive:*")
+        redis_server.command("CONFIG", "SET", "maxmemory", "1")
+        gate.open()
+        refused.result()
+    wait_until_idle(proxy)
+    assert not [
+        key for key in stored_keys(redis_server.url) if key.startswith("t:") and not SHORT_LIVED.match(key)
+    ]
+
+
+def test_a_made_up_key_that_hangs_up_leaves_nothing(start, provider, lasting):
+    proxy, gate = start(), Gate()
+    provider.fail(401, gate=gate)
+    talk = long_talk("chat", proxy)
+    with closing(HTTPConnection("127.0.0.1", proxy.port)) as connection:
+        connection.request("POST", "/v1/chat/completions", json.dumps(talk.body()), talk.standard_headers())
+        gate.wait_until_reached()
+    assert lasting(proxy) == set()
+    gate.open()
