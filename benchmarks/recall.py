@@ -20,7 +20,7 @@ from planners.memory.model import MemoryEntry
 from planners.memory.recall import Question
 from planners.memory.records import MEMORY, render
 from providers.content import Message, Part
-from proxy.memory import Memory
+from proxy.memory.service import Memory
 from proxy.settings import Settings
 from proxy.store import open_store
 from tests.support.redis_server import RedisServer

@@ -100,6 +100,5 @@ def _was_cacheable(plan: Plan) -> bool:
     previous, sent = plan.context.match.previous, plan.draft.prompt
     if previous and previous.unwritten:
         return False
-    return plan.context.profile.cache != "markers" or bool(
-        sent.messages.marked or sent.dialect.request_marks(sent)
-    )
+    is_marked = bool(sent.messages.marked or sent.dialect.request_marks(sent))
+    return is_marked or plan.context.profile.cache != "markers"

@@ -42,6 +42,5 @@ def reconcile_usage(reply: Reply, estimated_input: int) -> Usage:
         return Usage(plain=estimated_input, output=output, source="estimated")
     if usage.source == "provider":
         return usage
-    return replace(
-        usage, plain=usage.plain if usage.input else estimated_input, output=usage.output or output
-    )
+    plain = usage.plain if usage.input else estimated_input
+    return replace(usage, plain=plain, output=usage.output or output)

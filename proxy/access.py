@@ -1,10 +1,13 @@
 """Who may call, who may read, and which tenant a request belongs to."""
 
+import asyncio
 import hashlib
 import re
+import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import ip_address
 from typing import Annotated
 
@@ -12,10 +15,14 @@ from fastapi import Depends, HTTPException, Request
 
 from proxy.errors import Rejected
 from proxy.settings import Settings
-from proxy.settings.server import NAME_PATTERN, is_loopback
+from proxy.settings.server import NAME_PATTERN, AccessSettings, is_loopback
+from proxy.store.base import Claim, Store, StoreError
+from proxy.tasks import Tasks
 
 CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _TENANT = re.compile(NAME_PATTERN)
+_KEY, _FIELD, _SIZE = "tenant-key", "v1", 32
+_RETRY_SECONDS, _RENEW_SECONDS = 1, 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,9 +129,8 @@ class Access:
                 if (digest := _digest(_strip_bearer(value))) in self._viewers:
                     del credentials[name]
                     tenant = tenant or self._tenants.get(digest)
-        if "x-prefixd-key" in headers and not (
-            tenant := self._tenants.get(_digest(headers["x-prefixd-key"]))
-        ):
+        own_key = headers.get("x-prefixd-key")
+        if own_key is not None and not (tenant := self._tenants.get(_digest(own_key))):
             raise Rejected(401, "`x-prefixd-key` is not a known proxy key.", "invalid_proxy_key")
         return tenant
 
@@ -138,9 +144,8 @@ class Access:
     def _hashed_tenant(self, credentials: Mapping[str, str]) -> str:
         if not credentials:
             return "anonymous"
-        secret = "\n".join(sorted(set(map(_strip_bearer, credentials.values())))).encode(
-            errors="surrogatepass"
-        )
+        keys = sorted(set(map(_strip_bearer, credentials.values())))
+        secret = "\n".join(keys).encode(errors="surrogatepass")
         return "k-" + hashlib.blake2b(secret, key=self.hash_key, digest_size=12).hexdigest()
 
 
@@ -178,3 +183,39 @@ def _strip_bearer(credential: str) -> str:
 
 def _digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode(errors="surrogatepass")).digest()
+
+
+class TenantKey:
+    """The key of the hash that turns a credential into a tenant, which all replicas must share.
+
+    Each process keeps offering its key to the store, and adopts the one stored. So a flushed store gets
+    the old key back, and a replica that started without the store uses its own until the store answers.
+    """
+
+    def __init__(self, settings: AccessSettings, store: Store, access: Access) -> None:
+        self._secret, self._store, self._access = settings.tenant_secret, store, access
+        self._tasks = Tasks[str]()
+
+    async def start(self) -> None:
+        if self._secret:
+            self._access.hash_key = hashlib.sha256(self._secret.get_secret_value().encode()).digest()
+        else:
+            self._access.hash_key = secrets.token_bytes(_SIZE)
+            self._tasks.start("renewal", partial(self._keep, await self.agree()))
+
+    async def agree(self) -> bool:
+        try:
+            (standing,) = await self._store.write([Claim(_KEY, _FIELD, self._access.hash_key, None)])
+        except StoreError:
+            return False
+        if standing and len(standing) == _SIZE:
+            self._access.hash_key = standing
+        return True
+
+    async def close(self) -> None:
+        await self._tasks.cancel()
+
+    async def _keep(self, agreed: bool) -> None:
+        while True:
+            await asyncio.sleep(_RENEW_SECONDS if agreed else _RETRY_SECONDS)
+            agreed = await self.agree()

@@ -12,8 +12,7 @@ from providers.dialect import Dialect
 from providers.profiles.prices import cost
 from providers.profiles.profile import Profile
 from providers.replies.reply import Reply
-from proxy.plan_id import new_plan_id
-from proxy.report import Report, Reporter
+from proxy.report import Report, Reporter, new_plan_id
 
 
 class UpstreamClient(Protocol):

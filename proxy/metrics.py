@@ -200,9 +200,8 @@ def _forget_dead_workers(folder: str) -> None:
     """A killed worker's open requests and circuits would otherwise be reported for ever."""
     if os.name != "posix":  # elsewhere, signal 0 is no harmless probe
         return
-    for pid in {
-        int(found[1]) for name in os.listdir(folder) if (found := re.match(r"gauge_live\w+_(\d+)", name))
-    }:
+    files = (re.match(r"gauge_live\w+_(\d+)", name) for name in os.listdir(folder))
+    for pid in {int(found[1]) for found in files if found}:
         try:
             os.kill(pid, 0)
         except OSError:

@@ -1,5 +1,6 @@
 """What happened to one call. Metrics, the log line, the journal and `explain` all read this."""
 
+import os
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -65,3 +66,10 @@ class Report(Struct, kw_only=True, omit_defaults=True):
 
 
 Reporter = Callable[[Report], None]
+
+
+def new_plan_id(now: float) -> str:
+    """A UUIDv7, so that an id tells when its call was made."""
+    digits = f"{int(now * 1000):012x}{os.urandom(10).hex()}"
+    variant = "89ab"[int(digits[16], 16) & 3]
+    return f"{digits[:8]}-{digits[8:12]}-7{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"

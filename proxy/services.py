@@ -7,15 +7,16 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from providers.profiles.catalog import Catalog, warm_up
-from proxy.access import Access
+from providers.profiles.catalog import Catalog
+from providers.profiles.price_list import warm_up
+from proxy.access import Access, TenantKey
 from proxy.checkpoints import Checkpointer
 from proxy.checkpoints.webhook import create_webhook
 from proxy.http_client import HttpClient
 from proxy.internal_calls import BackgroundModel
 from proxy.journal import Journal
 from proxy.logs import log_report
-from proxy.memory import Memory
+from proxy.memory.service import Memory
 from proxy.metrics import Metrics
 from proxy.planning.service import Planning
 from proxy.relay.asgi import ProxyApp
@@ -31,9 +32,8 @@ from proxy.store import open_backend
 from proxy.store.base import Store
 from proxy.store.metered import MeteredStore
 from proxy.store.write_behind import WriteBehind
-from proxy.tenant_key import TenantKey
-from proxy.upstream.background import background_model
 from proxy.upstream.dispatch import Dispatcher
+from proxy.upstream.internal_client import background_model
 from proxy.upstream.routing import Routes
 
 log = logging.getLogger(__name__)

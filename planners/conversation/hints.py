@@ -27,8 +27,8 @@ OWN_HEADERS = frozenset(
 _HEADERS = OWN_HEADERS | CLIENT_HEADERS
 
 
-class BadHint(ValueError):
-    pass
+class InvalidInput(ValueError):
+    """An `x-prefixd-` header or the `prefixd` field is wrong. The message is for the caller."""
 
 
 class Hints(Struct, frozen=True, kw_only=True):
@@ -75,12 +75,12 @@ def _read(items: tuple[tuple[str, str], ...], default_mode: str) -> Hints:
 def _value(headers: Mapping[str, str], name: str) -> str:
     value = headers.get(f"x-prefixd-{name}", "").strip()
     if len(value) > MAX_VALUE:
-        raise BadHint(f"The header `x-prefixd-{name}` is longer than {MAX_VALUE} characters.")
+        raise InvalidInput(f"The header `x-prefixd-{name}` is longer than {MAX_VALUE} characters.")
     return value
 
 
 def _choice(headers: Mapping[str, str], name: str, choices: tuple[str, ...], default: str) -> str:
     value = _value(headers, name).lower() or default
     if value not in choices:
-        raise BadHint(f"The header `x-prefixd-{name}` must be one of: {', '.join(choices)}.")
+        raise InvalidInput(f"The header `x-prefixd-{name}` must be one of: {', '.join(choices)}.")
     return value

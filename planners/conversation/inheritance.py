@@ -72,9 +72,8 @@ def _without_sibling_records(context: PlanContext, parent: Turn, edits: Edits) -
 
 def _without_proof(context: PlanContext, parent: Turn, edits: Edits) -> Edits:
     """Only what this request could have produced by itself."""
-    own = {
-        (record.key, record_digest(record)) for record in (*current_values(context, edits), *context.stated)
-    }
+    brought = (*current_values(context, edits), *context.stated)
+    own = {(record.key, record_digest(record)) for record in brought}
     # A value that will change goes at the end each time. Left in place, its removal would break the prefix.
     drifting = context.traffic.drifting if context.traffic else frozenset()
     moving = {name for slot, name in names(edits).items() if slot in drifting}
@@ -86,8 +85,7 @@ def _without_proof(context: PlanContext, parent: Turn, edits: Edits) -> Edits:
     )
     # A summary can repeat anything in the prompt that it was made from.
     same_prompt = parent.variant == context.variant and not (parent.presumed or parent.unique_from)
-    compaction = (
-        None if edits.compaction and edits.compaction.private and not same_prompt else edits.compaction
-    )
+    is_withheld = edits.compaction and edits.compaction.private and not same_prompt
+    compaction = None if is_withheld else edits.compaction
     tools = () if edits.tool_changes else edits.tools
     return replace(edits, records=records, compaction=compaction, pin=None, tools=tools, tool_changes=())

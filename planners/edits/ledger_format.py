@@ -13,10 +13,6 @@ VERSION = 2
 _READABLE = (1, 2)
 
 
-class UnknownFormat(ValueError):
-    pass
-
-
 class LedgerEntry(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     parent: str  # empty when the entry stands alone
@@ -63,10 +59,8 @@ def encode(entry: LedgerEntry) -> bytes:
 
 
 def decode(raw: bytes) -> LedgerEntry:
-    try:
-        fields = rawjson.loads(raw)
-        if fields["version"] in _READABLE:
-            return msgspec.convert(fields, LedgerEntry)
-    except (ValueError, LookupError, TypeError):
-        pass
-    raise UnknownFormat
+    """Raises `ValueError` for an entry that is damaged, or of an unknown version."""
+    entry = msgspec.convert(rawjson.loads(raw), LedgerEntry)
+    if entry.version not in _READABLE:
+        raise ValueError(f"unknown ledger format {entry.version}")
+    return entry

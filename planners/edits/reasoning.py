@@ -29,9 +29,8 @@ def mark_stale(context: PlanContext, edits: Edits) -> Edits:
         return edits
     newest = messages[messages.newest_exchange :]
     is_open = any(segment.results for segment in newest) and any(segment.reasoning for segment in newest)
-    return replace(
-        edits, stale_before=len(messages), open_round=messages.newest_exchange if is_open else len(messages)
-    )
+    open_round = messages.newest_exchange if is_open else len(messages)
+    return replace(edits, stale_before=len(messages), open_round=open_round)
 
 
 def strip_all(context: PlanContext, edits: Edits) -> Edits:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from planners.conversation.hints import InvalidInput
 from planners.edits.model import Authority, Record, Retention
 from providers.util import rawjson
 from providers.util.hashing import digest
@@ -21,10 +22,6 @@ MOST_BODY_CHARS = 100_000
 
 _KEY = re.compile(r"[A-Za-z0-9_.:/-]{1,64}")
 _RESERVED = re.compile(rf"{VALUE_PREFIX}\d+|{ADDITIONS_KEY}|memory:.*|{PASSAGE_PREFIX}.*")
-
-
-class BadRecord(ValueError):
-    pass
 
 
 class _Stated(Struct, forbid_unknown_fields=True):
@@ -44,21 +41,23 @@ def read_stated(raw: bytes) -> list[Record]:
     try:
         stated = msgspec.convert(rawjson.loads(raw) or {}, _Field).records
     except (msgspec.ValidationError, UnicodeEncodeError) as error:
-        raise BadRecord(f"The `prefixd` field is invalid: {error}") from None
+        raise InvalidInput(f"The `prefixd` field is invalid: {error}") from None
     if len(stated) > MOST_STATED:
-        raise BadRecord(f"The `prefixd` field has more than {MOST_STATED} records.")
+        raise InvalidInput(f"The `prefixd` field has more than {MOST_STATED} records.")
     records = [_record(number, item) for number, item in enumerate(stated)]
     if len({record.key for record in records}) < len(records):
-        raise BadRecord("The `prefixd` field has two records with one key.")
+        raise InvalidInput("The `prefixd` field has two records with one key.")
     return records
 
 
 def _record(number: int, item: _Stated) -> Record:
     where = f"`prefixd.records[{number}]`"
     if not _KEY.fullmatch(item.key) or _RESERVED.fullmatch(item.key):
-        raise BadRecord(f"{where}: `key` must be 1 to 64 of `A-Za-z0-9_.:/-`, and not one that prefixd uses.")
+        raise InvalidInput(
+            f"{where}: `key` must be 1 to 64 of `A-Za-z0-9_.:/-`, and not one that prefixd uses."
+        )
     if (item.body is None) == (item.tombstone is None):
-        raise BadRecord(f'{where}: give either `body` or `"tombstone": true`.')
+        raise InvalidInput(f'{where}: give either `body` or `"tombstone": true`.')
     if isinstance(item.body, dict):
         body = rawjson.dumps(item.body, sort_keys=True).decode()
         # Deltas add up, so by default each stays.
@@ -67,7 +66,7 @@ def _record(number: int, item: _Stated) -> Record:
         kind: Literal["text", "tombstone"] = "tombstone" if item.tombstone else "text"
         record = Record(item.key, kind, item.body or "", item.authority, item.retention or "latest")
     if len(record.body) > MOST_BODY_CHARS:
-        raise BadRecord(f"{where}: `body` is longer than {MOST_BODY_CHARS} characters.")
+        raise InvalidInput(f"{where}: `body` is longer than {MOST_BODY_CHARS} characters.")
     return record
 
 

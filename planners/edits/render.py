@@ -1,6 +1,8 @@
-"""Apply edits to the client's prompt. The same edits and prompt always give the same result."""
+"""Apply edits to the client's prompt, and write its bytes. The same input always gives the same result."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 from planners.calibration import scale_for
 from planners.context import PlanContext
@@ -11,7 +13,7 @@ from planners.edits.model import Edits
 from planners.edits.records import notice
 from planners.edits.validation import check_history
 from providers.dialect import Dialect
-from providers.prompt import Segment, Segments
+from providers.prompt import Prompt, Segment, Segments
 
 
 def render(context: PlanContext, edits: Edits, earlier: Draft) -> Draft:
@@ -97,3 +99,23 @@ def _edit_history(context: PlanContext, draft: Draft) -> Draft:
         "reasoning_stripped": edits.stale_before,
     }
     return draft.with_prompt(prompt, *(name for name, holds in present.items() if holds))
+
+
+def serialise(context: PlanContext, sent: Prompt) -> bytes:
+    if context.profile.strict_turns and sent.messages is not context.prompt.messages:
+        sent = replace(sent, messages=Segments(_merge_insertions(context, sent.messages.segments)))
+    return sent.dialect.write(sent)
+
+
+def _merge_insertions(context: PlanContext, segments: list[Segment]) -> list[Segment]:
+    """Fold what we inserted into its neighbours, for templates that demand alternating roles."""
+    dialect, result = context.prompt.dialect, segments[:1]
+    for before, segment in pairwise(segments):
+        last = result[-1]
+        in_one_turn = last.role in ("user", "tool") and segment.role == "user"
+        if in_one_turn and (before.ours or segment.ours) and not (last.lasting or segment.lasting):
+            join = partial(dialect.joined, last.raw, segment.raw)
+            result[-1] = context.segmenter.build(dialect, ("joined", last.key, segment.key), join)
+        else:
+            result.append(segment)
+    return result

@@ -115,9 +115,8 @@ def _lines(prompt: Prompt) -> Iterator[Line]:
             for text in part.text.split("\n"):
                 spans = _spans(text) if _MAY_HOLD_ONE.search(text) else []
                 edges = [0, *(edge for span in spans for edge in span), len(text)]
-                line_id = digest(*(text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)))[
-                    :LINE_BYTES
-                ]
+                constant = (text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+                line_id = digest(*constant)[:LINE_BYTES]
                 slots = []
                 for span in spans:
                     seen[line_id] += 1
@@ -126,9 +125,8 @@ def _lines(prompt: Prompt) -> Iterator[Line]:
 
 
 def _spans(text: str) -> list[tuple[int, int]]:
-    found = [match.span() for match in _VALUE.finditer(text)] + [
-        match.span(1) for match in _LABELLED.finditer(text)
-    ]
+    found = [match.span() for match in _VALUE.finditer(text)]
+    found += [match.span(1) for match in _LABELLED.finditer(text)]
     spans: list[tuple[int, int]] = []
     for start, end in sorted(found, key=lambda span: (span[0], -span[1])):
         if not spans or start >= spans[-1][1]:

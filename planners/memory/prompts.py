@@ -114,8 +114,7 @@ def _fact(fields: object) -> Fact:
     if not isinstance(fields, dict):
         raise BadAnswer("a memory in it is not an object")
     try:
-        return msgspec.convert(
-            {name: fields[name] for name in Fact.__struct_fields__ if name in fields}, Fact
-        )
+        known = {name: fields[name] for name in Fact.__struct_fields__ if name in fields}
+        return msgspec.convert(known, Fact)
     except ValueError:
         raise BadAnswer("a memory in it is malformed") from None

@@ -1,6 +1,6 @@
 """The question that a request puts to memory, and how the answer joins its edits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -10,10 +10,9 @@ from planners.context import PlanContext
 from planners.editors.records import add_records
 from planners.edits.model import Edits, Record
 from planners.edits.records import is_recalled, live
+from planners.memory.records import RecordUpdate
 from providers.content import Message
 from providers.prompt import History
-
-Recalled = Sequence[tuple[str, str | None]]  # keys, each with its text, or with None to withdraw it
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,9 @@ class Question:
     history: Sequence[Message]  # as the client sent it
     cut: Cut | None
     live: Mapping[str, str]  # the retrieved records that are in the prompt
+
+
+Recall = Callable[[Question], Awaitable[Sequence[RecordUpdate]]]
 
 
 def make_question(context: PlanContext, edits: Edits) -> Question | None:
@@ -47,7 +49,7 @@ def make_question(context: PlanContext, edits: Edits) -> Question | None:
     )
 
 
-def with_recalled(context: PlanContext, edits: Edits, found: Recalled) -> Edits:
+def with_recalled(context: PlanContext, edits: Edits, found: Sequence[RecordUpdate]) -> Edits:
     records = [
         Record(key, "tombstone" if text is None else "text", text or "", "retrieved") for key, text in found
     ]

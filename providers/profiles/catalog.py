@@ -11,11 +11,9 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from providers.profiles.price_list import find_listing, warm_up
+from providers.profiles.price_list import find_listing
 from providers.profiles.profile import Profile
 from providers.profiles.rules import Rule, read_rule
-
-__all__ = ["KINDS", "Catalog", "kind_of", "warm_up"]
 
 # Model names come from clients, so both their length and their number are bounded.
 _LONGEST_NAME = 256

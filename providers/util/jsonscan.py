@@ -49,9 +49,8 @@ def count_values(raw: bytes, limit: int) -> int:
         return count
     count = 0
     for _, piece, quoted in _slices(raw):
-        if (
-            count := count + len(_strip_strings(piece.translate(None, _NOT_COUNTED_OR_QUOTE), quoted))
-        ) > limit:
+        count += len(_strip_strings(piece.translate(None, _NOT_COUNTED_OR_QUOTE), quoted))
+        if count > limit:
             break
     return count
 

@@ -12,7 +12,6 @@ from itertools import chain
 from blake3 import blake3
 from msgspec.structs import asdict, replace
 
-from proxy.checkpoints import pieces
 from proxy.checkpoints.checkpoint import Checkpoint, CheckpointInfo
 from proxy.checkpoints.original import Hit, Original, find
 from proxy.checkpoints.record import (
@@ -20,8 +19,10 @@ from proxy.checkpoints.record import (
     UnreadableArchive,
     index_key,
     load,
+    pack_pieces,
     piece_key,
     record_key,
+    unpack_pieces,
 )
 from proxy.store import holds
 from proxy.store.base import Change, Conflict, Delete, Expect, Put, Store, tenant_prefix
@@ -199,7 +200,7 @@ class Archive:
         """The head, then the messages that this one checkpoint holds."""
         try:
             packed = [(await self._store.read([key]))[0]["data"] for key in record.piece_keys]
-            return await asyncio.to_thread(pieces.unpack, packed)
+            return await asyncio.to_thread(unpack_pieces, packed)
         except (KeyError, ValueError) as error:
             raise UnreadableArchive(f"part of checkpoint {record.id} is missing or damaged") from error
 
@@ -231,7 +232,7 @@ def _deletions(tenant: str, checkpoint: str, fields: Iterable[str]) -> list[Dele
 
 def _pack(checkpoint: Checkpoint, start: int) -> tuple[CheckpointRecord, Items]:
     items = [checkpoint.head, *(checkpoint.raw[index] for index in range(start, len(checkpoint.raw)))]
-    packed = pieces.pack(items)
+    packed = pack_pieces(items)
     record = CheckpointRecord(
         **asdict(replace(checkpoint.info(), start=start)),
         count=len(checkpoint.raw),

@@ -29,16 +29,8 @@ class Checkpoint(CheckpointInfo):
         return CheckpointInfo(*(getattr(self, name) for name in CheckpointInfo.__struct_fields__))
 
 
-class Saved(Struct, frozen=True):
-    notes: str = ""  # what providers returned, for the digest
-
-
 class NotSaved(Exception):
     """Nothing may be dropped. The reason holds no secret and no user's text."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
 
 
 def blocked_message(reason: object) -> str:

@@ -1,22 +1,25 @@
-"""Finding checkpoint providers, and calling one whatever its version and signature."""
+"""Checkpoint providers: finding them, what each version is shown of a history, and calling them."""
 
 import asyncio
 import inspect
+import json
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from importlib.metadata import entry_points
 from typing import Any, Protocol
 
+from planners.compaction.tool_output import tool_outputs
+from providers.content import Message
 from proxy.checkpoints.checkpoint import Checkpoint
-from proxy.checkpoints.evidence import evidence, originals
 from proxy.settings.checkpoints import PLUGIN_GROUP
 
 log = logging.getLogger(__name__)
 
 _MAX_THREADS = 64  # for each provider; a call that hangs keeps its thread
+_OUR_TEXT = "[prefixd"  # how every digest and stub begins
 
 
 class CheckpointProvider(Protocol):
@@ -103,3 +106,25 @@ def _accepts(function: Callable[..., Any], keyword: str) -> bool:
     except TypeError:
         return False
     return True
+
+
+def evidence(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """For version 2: what the user and the assistant said, with each message's place in the history."""
+    found, outputs = [], tool_outputs(messages)
+    for index, message in enumerate(messages):
+        prose = [part.text for part in message.parts if part.kind == "text" and _is_prose(part.text)]
+        if prose and message.role != "system" and index not in outputs:
+            # Text that shares a message with tool results was typed by the user.
+            role = "assistant" if message.role == "assistant" else "user"
+            found.append({"index": index, "role": role, "content": "\n\n".join(prose)})
+    return found
+
+
+def originals(raw: Iterable[bytes]) -> list[dict[str, Any]]:
+    """For version 1: every message, in the client's dialect."""
+    return [json.loads(bytes(message)) for message in raw]
+
+
+def _is_prose(text: str) -> bool:
+    text = text.lstrip()
+    return bool(text) and not text.startswith(_OUR_TEXT)

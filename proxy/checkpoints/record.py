@@ -8,13 +8,17 @@ Each of the first two also has the empty field `held`, which tests and renews it
 """
 
 import json
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+import zstandard
 
 from proxy.checkpoints.checkpoint import CheckpointInfo
 from proxy.store.base import tenant_prefix
 
 VERSION = 1
+PIECE_BYTES = 512 << 10
+_LENGTH_BYTES = 8
 
 
 class UnreadableArchive(Exception):
@@ -62,3 +66,37 @@ def piece_key(tenant: str, checkpoint: str, piece: str) -> str:
 
 def index_key(tenant: str, conversation: str) -> str:
     return f"{tenant_prefix(tenant)}checkpoints:{conversation}"
+
+
+def pack_pieces(items: Iterable[bytes]) -> list[bytes]:
+    """Compress into pieces of bounded size. Slow enough to belong in a thread."""
+    compressor = zstandard.ZstdCompressor(write_checksum=True)
+    pieces, buffer = [], bytearray()
+    for run in _runs(items):
+        buffer += run
+        if len(buffer) >= PIECE_BYTES:
+            pieces.append(compressor.compress(buffer[:PIECE_BYTES]))
+            del buffer[:PIECE_BYTES]
+    return [*pieces, compressor.compress(buffer)]
+
+
+def unpack_pieces(pieces: Sequence[bytes]) -> list[bytes]:
+    """Raises ValueError if a piece fails its checksum."""
+    try:
+        data = b"".join([zstandard.decompress(piece) for piece in pieces])
+    except zstandard.ZstdError as error:
+        raise ValueError(str(error)) from error
+    items, end = [], 0
+    while end < len(data):
+        start = end + _LENGTH_BYTES
+        end = start + int.from_bytes(data[end:start])
+        items.append(data[start:end])
+    return items
+
+
+def _runs(items: Iterable[bytes]) -> Iterator[bytes | memoryview]:
+    """Each item after its length, in runs no longer than a piece."""
+    for item in items:
+        yield len(item).to_bytes(_LENGTH_BYTES)
+        for start in range(0, len(item), PIECE_BYTES):
+            yield memoryview(item)[start : start + PIECE_BYTES]

@@ -46,9 +46,8 @@ def router(archive: Archive, store: Store) -> APIRouter:
     async def search_checkpoints(
         tenant: AnyTenant, q: Phrase, conversation: str | None = None, limit: Limit = 50
     ) -> Response:
-        return _json(
-            {"hits": [hit.describe() for hit in await archive.search(tenant, q, conversation, limit)]}
-        )
+        hits = await archive.search(tenant, q, conversation, limit)
+        return _json({"hits": [hit.describe() for hit in hits]})
 
     @routes.get("/checkpoints/{name}")
     async def checkpoint(tenant: AnyTenant, name: str) -> Response:
@@ -65,9 +64,8 @@ def router(archive: Archive, store: Store) -> APIRouter:
 
     @routes.post("/conversations/{conversation}/compact", dependencies=[Depends(admin)], status_code=202)
     async def compact(tenant: AnyTenant, conversation: str) -> Response:
-        return _json(
-            {"tenant": await lookup.compact(store, tenant, conversation), "conversation": conversation}, 202
-        )
+        owner = await lookup.compact(store, tenant, conversation)
+        return _json({"tenant": owner, "conversation": conversation}, 202)
 
     return routes
 

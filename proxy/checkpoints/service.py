@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 from proxy.checkpoints.archive import Archive
-from proxy.checkpoints.checkpoint import Checkpoint, NotSaved, Saved
+from proxy.checkpoints.checkpoint import Checkpoint, NotSaved
 from proxy.checkpoints.plugins import CheckpointProvider, Plugin, describe, load_plugins
 from proxy.settings.checkpoints import CheckpointSettings
 from proxy.store.base import Conflict, Store, StoreError
@@ -65,7 +65,8 @@ class Checkpointer:
         for plugin in self._extra:
             await writes.when_kept(partial(self._call, plugin, checkpoint))
 
-    async def save(self, checkpoint: Checkpoint) -> Saved:
+    async def save(self, checkpoint: Checkpoint) -> str:
+        """Returns the providers' notes, for the digest. Raises `NotSaved`."""
         with _archiving(checkpoint):
             if obstacle := await self._obstacle():
                 raise NotSaved(obstacle)
@@ -74,7 +75,7 @@ class Checkpointer:
         for plugin, result in zip(self._plugins, results, strict=True):
             if isinstance(result, NotSaved) and plugin in self._mandatory:
                 raise result
-        return Saved("\n\n".join(note for note in results if isinstance(note, str) and note))
+        return "\n\n".join(note for note in results if isinstance(note, str) and note)
 
     async def warnings(self) -> list[str]:
         """What the operator should hear at start-up."""

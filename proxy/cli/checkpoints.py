@@ -12,31 +12,18 @@ from proxy.checkpoints import lookup
 from proxy.checkpoints.archive import Archive, InUse
 from proxy.checkpoints.original import role_and_text
 from proxy.checkpoints.record import UnreadableArchive
-from proxy.cli.options import add_settings, settings_from
+from proxy.cli.options import add_verbs, settings_from
 from proxy.cli.terminal import escape, fail
 from proxy.store import open_store
 from proxy.store.base import StoreError
 
 _ID_HELP = "A checkpoint's id, or a conversation's."
+_COLUMNS = ("id", "time", "tenant", "conversation", "model", "count", "reason")
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     summary = "Read, search, export and delete archived conversations."
-    verbs = commands.add_parser("checkpoints", help=summary, description=summary).add_subparsers(
-        title="verbs", metavar="VERB", required=True
-    )
-
-    def verb(action: Any, summary: str, **positionals: str) -> argparse.ArgumentParser:
-        parser = verbs.add_parser(action.__name__.strip("_"), help=summary, description=summary)
-        for name, text in positionals.items():
-            parser.add_argument(name, metavar=name.upper(), help=text)
-        parser.add_argument(
-            "--tenant", dest="setting:tenant", metavar="TENANT", help="Look only at this one."
-        )
-        add_settings(parser)
-        parser.set_defaults(run=run, action=action)
-        return parser
-
+    verb = add_verbs(commands, "checkpoints", summary, run)
     listing = verb(_list, "List checkpoints, newest first.")
     verb(_show, "Print the whole conversation up to a checkpoint, as text.", id=_ID_HELP)
     search = verb(_search, "Find archived messages that hold a phrase.", phrase="Case is ignored.")
@@ -77,30 +64,20 @@ async def _list(archive: Archive, args: argparse.Namespace) -> None:
     records = await archive.list(args.tenant, args.conversation)
     if len(records) > args.limit:
         print(f"The newest {args.limit} of {len(records)}; --limit shows more.", file=sys.stderr)
-    rows = [record.describe() for record in records[: args.limit]]
-    if args.json:
-        print(json.dumps(rows, indent=2))
-    else:
-        _print_table(rows, ("id", "time", "tenant", "conversation", "model", "count", "reason"))
+    _print_rows([record.describe() for record in records[: args.limit]], _COLUMNS, args.json)
 
 
 async def _search(archive: Archive, args: argparse.Namespace) -> None:
     if not args.phrase.strip():
         raise ValueError("the phrase is empty")
-    rows = [
-        hit.describe()
-        for hit in await archive.search(args.tenant, args.phrase, args.conversation, args.limit)
-    ]
-    if args.json:
-        print(json.dumps(rows, indent=2))
-    else:
-        _print_table(rows, ("checkpoint", "index", "role", "excerpt"))
+    hits = await archive.search(args.tenant, args.phrase, args.conversation, args.limit)
+    _print_rows([hit.describe() for hit in hits], ("checkpoint", "index", "role", "excerpt"), args.json)
 
 
 async def _show(archive: Archive, args: argparse.Namespace) -> None:
     record = await lookup.find_record(archive, args.tenant, args.id.strip())
     original = await archive.original(record)
-    _print_table([record.describe()], ("id", "time", "tenant", "conversation", "model", "count", "reason"))
+    _print_rows([record.describe()], _COLUMNS)
     for text in original.instructions():
         _print_message("[system]", text)
     for index, message in enumerate(original.raw):
@@ -133,7 +110,10 @@ def _print_message(heading: str, text: str) -> None:
     print(escape(f"\n{heading}\n{text}".replace("\r\n", "\n")))
 
 
-def _print_table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> None:
+def _print_rows(rows: Sequence[dict[str, Any]], columns: Sequence[str], as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(rows, indent=2))
+        return
     if not rows:
         print("Nothing found.", file=sys.stderr)
         return

@@ -28,9 +28,8 @@ async def run(args: argparse.Namespace) -> int:
     store = open_store(settings)
     try:
         async with standalone_model(settings, store) as model:
-            report = await Gardener(settings, store, Repository(store), model, time.time).run(
-                dry_run=args.dry_run
-            )
+            gardener = Gardener(settings, store, Repository(store), model, time.time)
+            report = await gardener.run(dry_run=args.dry_run)
     except StoreError as error:
         return fail(str(error))
     finally:

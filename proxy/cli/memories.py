@@ -5,54 +5,41 @@ import json
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
-from planners.memory.model import GLOBAL, Fact, MemoryType, Status
-from proxy.cli.options import add_settings, settings_from
+from planners.memory.model import Fact, MemoryType, Status
+from proxy.cli.options import add_verbs, settings_from
 from proxy.cli.terminal import fail
+from proxy.memory import transfer
+from proxy.memory.browsing import list_newest, search, view
+from proxy.memory.repository import MemoryNotFound, Repository
+from proxy.store import open_store
+from proxy.store.base import Conflict, StoreError
 
-if TYPE_CHECKING:
-    from proxy.memory.repository import Repository
+_ID_HELP = "A memory's id."
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    summary = "Manage durable memories."
-    verbs = commands.add_parser("memories", help=summary, description=summary).add_subparsers(
-        title="verbs", metavar="VERB", required=True
-    )
-
-    def verb(action: Any, summary: str, *positionals: str) -> argparse.ArgumentParser:
-        parser = verbs.add_parser(action.__name__.strip("_"), help=summary, description=summary)
-        for name in positionals:
-            parser.add_argument(name)
-        parser.add_argument("--tenant", dest="setting:tenant", metavar="TENANT", help="Whose memories.")
-        add_settings(parser)
-        parser.set_defaults(run=run, action=action)
-        return parser
-
-    add = verb(_add, "Create a memory, and print its id.", "title", "body")
+    verb = add_verbs(commands, "memories", "Manage durable memories.", run)
+    add = verb(_add, "Create a memory, and print its id.", title="Its subject.", body="The fact.")
     add.add_argument("--project", help="Without it, the memory is global to the tenant.")
     add.add_argument("--type", choices=get_args(MemoryType), default="project")
     add.add_argument("--tag", action="append", default=[])
     add.add_argument("--supersedes", action="append", metavar="ID", help="A memory that this one replaces.")
     listing = verb(_list, "List memories, newest first.")
     listing.add_argument("--status", choices=get_args(Status))
-    for parser in (listing, verb(_search, "Search the active memories.", "query")):
+    for parser in (listing, verb(_search, "Search the active memories.", query="Words to look for.")):
         parser.add_argument("--project")
         parser.add_argument("--limit", type=_positive, default=50, metavar="N")
         parser.add_argument("--json", action="store_true", help="Print whole memories.")
-    verb(_show, "Print a memory as JSON.", "id")
-    verb(_merge, "Append a section to a memory.", "id", "text")
-    verb(_delete, "Delete a memory for good.", "id")
+    verb(_show, "Print a memory as JSON.", id=_ID_HELP)
+    verb(_merge, "Append a section to a memory.", id=_ID_HELP, text="What to add.")
+    verb(_delete, "Delete a memory for good.", id=_ID_HELP)
     verb(_export, "Print a tenant's memories as JSON.").add_argument("--project")
-    verb(_import, "Add the memories of an export; `-` is standard input.", "file")
+    verb(_import, "Add the memories of an export.", file="`-` is standard input.")
 
 
 async def run(args: argparse.Namespace) -> int:
-    from proxy.memory.repository import MemoryNotFound, Repository
-    from proxy.store import open_store
-    from proxy.store.base import Conflict, StoreError
-
     settings = settings_from(args)
     store = open_store(settings)
     try:
@@ -68,52 +55,39 @@ async def run(args: argparse.Namespace) -> int:
     return 0
 
 
-async def _add(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
+async def _add(repository: Repository, tenant: str, args: argparse.Namespace) -> None:
     fact = Fact(title=args.title, body=args.body, type=args.type, tags=tuple(args.tag))
-    if args.supersedes:
-        entry = await repository.replace(tenant, args.supersedes, fact, project=args.project, source="cli")
-    else:
-        entry = await repository.create(tenant, fact, project=args.project or GLOBAL, source="cli")
+    entry = await repository.add(tenant, fact, args.supersedes, project=args.project, source="cli")
     print(entry.id)
 
 
-async def _list(repository: "Repository", tenant: str | None, args: argparse.Namespace) -> None:
-    from proxy.memory.browsing import list_newest
-
+async def _list(repository: Repository, tenant: str | None, args: argparse.Namespace) -> None:
     _print_all(await list_newest(repository, tenant, args.project, args.status, None, args.limit), args.json)
 
 
-async def _search(repository: "Repository", tenant: str | None, args: argparse.Namespace) -> None:
-    from proxy.memory.browsing import search
-
+async def _search(repository: Repository, tenant: str | None, args: argparse.Namespace) -> None:
     _print_all(await search(repository, tenant, args.query, args.project, args.limit), args.json)
 
 
-async def _show(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
-    from proxy.memory.browsing import view
-
+async def _show(repository: Repository, tenant: str, args: argparse.Namespace) -> None:
     _print_json(view(tenant, await repository.get(tenant, args.id)))
 
 
-async def _merge(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
+async def _merge(repository: Repository, tenant: str, args: argparse.Namespace) -> None:
     entry = await repository.merge(tenant, args.id, args.text)
     print(f"{entry.id} is at revision {entry.revision}.")
 
 
-async def _delete(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
+async def _delete(repository: Repository, tenant: str, args: argparse.Namespace) -> None:
     await repository.delete(tenant, args.id)
     print(f"Deleted {args.id}.")
 
 
-async def _export(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
-    from proxy.memory.transfer import export
-
-    _print_json(await export(repository, tenant, args.project))
+async def _export(repository: Repository, tenant: str, args: argparse.Namespace) -> None:
+    _print_json(await transfer.export(repository, tenant, args.project))
 
 
-async def _import(repository: "Repository", tenant: str, args: argparse.Namespace) -> None:
-    from proxy.memory import transfer
-
+async def _import(repository: Repository, tenant: str, args: argparse.Namespace) -> None:
     with sys.stdin.buffer if args.file == "-" else Path(args.file).open("rb") as file:
         entries = transfer.read(file.read(transfer.MAX_BYTES + 1), time.time())
     added = await repository.add_missing(tenant, entries)
@@ -130,8 +104,8 @@ def _print_all(views: list[dict[str, Any]], as_json: bool) -> None:
     elif not views:
         print("No memories.")
     else:
-        for view in views:
-            cells = (view["id"], view["tenant"], view["project"] or "(global)", view["status"], view["title"])
+        for row in views:
+            cells = (row["id"], row["tenant"], row["project"] or "(global)", row["status"], row["title"])
             print("".join(char if char.isprintable() else "?" for char in "  ".join(cells)))
 
 

@@ -1,6 +1,7 @@
 """Settings on the command line: one flag for each field of the model."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -26,6 +27,23 @@ def add_settings(parser: argparse.ArgumentParser, *, listed: bool = False) -> No
             if flag not in parser._option_string_actions:
                 text = _help(field) if listed or name == "store" else argparse.SUPPRESS
                 group.add_argument(flag, dest=_DEST + name, default=None, help=text, **_shape(name, field))
+
+
+def add_verbs(commands: Any, name: str, summary: str, run: Any) -> Callable[..., argparse.ArgumentParser]:
+    """Add a command that has verbs. Returns the function that adds one, named for its `action`."""
+    command = commands.add_parser(name, help=summary, description=summary)
+    verbs = command.add_subparsers(title="verbs", metavar="VERB", required=True)
+
+    def add_verb(action: Any, summary: str, **positionals: str) -> Any:
+        parser = verbs.add_parser(action.__name__.strip("_"), help=summary, description=summary)
+        for name, text in positionals.items():
+            parser.add_argument(name, metavar=name.upper(), help=text)
+        parser.add_argument("--tenant", dest=_DEST + "tenant", metavar="TENANT", help="Whose data.")
+        add_settings(parser)
+        parser.set_defaults(run=run, action=action)
+        return parser
+
+    return add_verb
 
 
 def settings_from(args: argparse.Namespace) -> Settings:

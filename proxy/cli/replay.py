@@ -103,9 +103,8 @@ async def compare(
         replayed = await replay(calls, settings, assumed, prompts, lambda: progress.advance(task))
     skipped = [f"Skipped: {counted(bad_lines, 'bad line')}."] if bad_lines else []
     summary = summarise(source, replayed, [*notes, *notes_on(replayed, settings, assumed), *skipped])
-    status = (
-        write(args.html, render(summary, replayed).encode()) if args.html else 0
-    )  # printing may be cut off
+    # The file comes first, since a closed pipe may cut the printing off.
+    status = write(args.html, render(summary, replayed).encode()) if args.html else 0
     if args.json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:

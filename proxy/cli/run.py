@@ -20,7 +20,7 @@ from proxy.cli.options import add_settings, settings_from
 from proxy.cli.terminal import fail, say
 from proxy.settings import Settings
 from proxy.settings.load import SettingsError
-from proxy.settings.upstreams import DialectName, UpstreamEntry
+from proxy.settings.upstreams import VENDOR_DIALECTS, UpstreamEntry
 
 if TYPE_CHECKING:
     from proxy.app import App
@@ -28,10 +28,10 @@ if TYPE_CHECKING:
 
 HOST = "127.0.0.1"
 NOT_RUNNABLE, NOT_FOUND = 126, 127  # as a shell reports them
-# For each vendor: the variables that clients read, the path that they expect there, and its APIs.
-_VENDORS: dict[str, tuple[tuple[str, ...], str, list[DialectName]]] = {
-    "openai": (("OPENAI_BASE_URL", "OPENAI_API_BASE"), "/v1", ["chat", "responses"]),
-    "anthropic": (("ANTHROPIC_BASE_URL",), "", ["messages"]),
+# For each vendor: the variables that clients read, and the path that they expect there.
+_VENDORS = {
+    "openai": (("OPENAI_BASE_URL", "OPENAI_API_BASE"), "/v1"),
+    "anthropic": (("ANTHROPIC_BASE_URL",), ""),
 }
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
 _PASSED_ON = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", *_FROM_KEYBOARD)
@@ -51,7 +51,7 @@ async def run(args: argparse.Namespace) -> int:
     settings = _with_inherited_upstreams(settings_from(args)).model_copy(update={"host": HOST})
     program = args.argv[0]
     if not shutil.which(program) and not os.path.dirname(program):
-        return _cannot_run(program, "command not found", NOT_FOUND)
+        return fail(f"cannot run {program!r}: command not found", NOT_FOUND)
     from proxy.app import create_app
 
     with _log_to_file(settings):
@@ -60,8 +60,8 @@ async def run(args: argparse.Namespace) -> int:
             try:
                 status = await _supervise(args.argv, _environment(origin))
             except OSError as error:
-                missing = isinstance(error, FileNotFoundError)
-                return _cannot_run(program, str(error.strerror), NOT_FOUND if missing else NOT_RUNNABLE)
+                status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
+                return fail(f"cannot run {program!r}: {error.strerror}", status)
         say(_summary(app.services.journal.totals))
     return status
 
@@ -69,8 +69,8 @@ async def run(args: argparse.Namespace) -> int:
 def _with_inherited_upstreams(settings: Settings) -> Settings:
     """Where the command would have gone without us is where we forward, unless a setting says otherwise."""
     entries = list(settings.upstreams)
-    for vendor, (variables, _, dialects) in _VENDORS.items():
-        variable = next((name for name in variables if os.environ.get(name, "").strip()), None)
+    for vendor, dialects in VENDOR_DIALECTS.items():
+        variable = next((name for name in _VENDORS[vendor][0] if os.environ.get(name, "").strip()), None)
         named = f"{vendor}_url" in settings.model_fields_set or any(one.name == vendor for one in entries)
         if variable is None or named or settings.upstream:
             continue
@@ -85,7 +85,7 @@ def _with_inherited_upstreams(settings: Settings) -> Settings:
 
 def _environment(origin: str) -> dict[str, str]:
     environment = dict(os.environ)
-    for variables, path, _ in _VENDORS.values():
+    for variables, path in _VENDORS.values():
         environment |= dict.fromkeys(variables, origin + path)
     if {"http_proxy", "https_proxy", "all_proxy"} & {name.lower() for name in environment}:
         exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
@@ -180,7 +180,3 @@ def _summary(totals: "Totals") -> str:
         f"{line}, {dollars(figures['cost'])} spent. "
         f"Against going direct, an estimated {dollars(abs(saved))} {verdict} ({abs(share):.0%}).{unpriced}"
     )
-
-
-def _cannot_run(program: str, why: str, status: int) -> int:
-    return fail(f"cannot run {program!r}: {why}", status)

@@ -44,9 +44,8 @@ async def search(
     at the price of a walk to learn which projects there are."""
     views = []
     for owner in await _tenants(repository, tenant):
-        for match in await repository.search(
-            owner, await _projects(repository, owner, project), [query], limit
-        ):
+        projects = await _projects(repository, owner, project)
+        for match in await repository.search(owner, projects, [query], limit):
             views.append(view(owner, match.entry) | {"score": round(match.score, 3)})
     return sorted(views, key=lambda view: -view["score"])[:limit]
 

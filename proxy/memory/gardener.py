@@ -58,62 +58,56 @@ class Pass:
         return {**totals, "skipped": self.skipped}
 
 
+@dataclass(frozen=True)
 class Gardener:
-    def __init__(
-        self,
-        settings: MemorySettings,
-        store: Store,
-        repository: Repository,
-        model: BackgroundModel | None,
-        clock: Callable[[], float],
-    ) -> None:
-        self._settings, self._store, self._repository = settings, store, repository
-        self._model, self._clock = model, clock
+    """Has the background model split and consolidate memories, on one replica at a time."""
+
+    settings: MemorySettings
+    store: Store
+    repository: Repository
+    model: BackgroundModel | None
+    clock: Callable[[], float]
 
     async def run(self, *, dry_run: bool = False, if_due: bool = False) -> dict[str, Any]:
         """Both passes, and their counts. A dry run only draws up the worklists, and writes nothing."""
-        started = self._clock()
+        started = self.clock()
         if dry_run:
             return self._report(started, await self._passes(dry_run=True), dry_run=True)
-        async with Lease(self._store, LEASE).hold() as won:
+        async with Lease(self.store, LEASE).hold() as won:
             if not won or (if_due and not await self.is_due()):
                 reason = "not due" if won else "another replica is gardening"
                 return self._report(started, [Pass(name, reason) for name in COUNTS])
             if if_due:  # noted first, so that a run that keeps breaking off cannot keep spending
-                await self._store.write([Put(SCHEDULE, "started", repr(started).encode(), None)])
+                await self.store.write([Put(SCHEDULE, "started", repr(started).encode(), None)])
             passes = await self._passes(dry_run=False)
             await self._record(started, passes)
             return self._report(started, passes)
 
     async def is_due(self) -> bool:
-        [schedule] = await self._store.read([SCHEDULE])
-        return self._clock() >= float(schedule.get("started", b"-inf")) + self._settings.garden_hours * 3600
+        [schedule] = await self.store.read([SCHEDULE])
+        return self.clock() >= float(schedule.get("started", b"-inf")) + self.settings.garden_hours * 3600
 
     async def runs(self, tenant: str | None, count: int) -> list[dict[str, Any]]:
         """Newest first, with one tenant's counts or with everyone's."""
-        return [json.loads(run) for run in await self._store.tail(_runs_key(tenant), count)]
+        return [json.loads(run) for run in await self.store.tail(_runs_key(tenant), count)]
 
     async def erase(self, tenant: str) -> None:
-        await self._store.write([Delete(_runs_key(tenant)), Delete(tenant_prefix(tenant) + TRIED)])
+        await self.store.write([Delete(_runs_key(tenant)), Delete(tenant_prefix(tenant) + TRIED)])
 
     async def _passes(self, *, dry_run: bool) -> list[Pass]:
-        passes = [
-            await self._pass("blobs", self._settings.garden_blobs, dry_run),
-            await self._pass("dedup", self._settings.garden_dedup, dry_run),
-        ]
-        for done in passes:
-            if done.skipped == NO_MODEL:
-                log.warning("The gardener skips its %s pass: %s.", done.name, NO_MODEL)
-        return passes
+        enabled = {"blobs": self.settings.garden_blobs, "dedup": self.settings.garden_dedup}
+        return [await self._pass(name, enabled[name], dry_run) for name in enabled]
 
     async def _pass(self, name: str, enabled: bool, dry_run: bool) -> Pass:
-        done = Pass(name, f"garden_{name} is off" if not enabled else None if self._model else NO_MODEL)
+        done = Pass(name, f"garden_{name} is off" if not enabled else None if self.model else NO_MODEL)
+        if done.skipped == NO_MODEL:
+            log.warning("The gardener skips its %s pass: %s.", name, NO_MODEL)
         if done.skipped and not dry_run:
             return done
         worklist = await self._worklist(done)
-        if self._model is not None and not dry_run:
-            for failures, item in worklist[: self._settings.garden_cap]:
-                await self._attempt(self._model, done, item, failures)
+        if self.model is not None and not dry_run:
+            for failures, item in worklist[: self.settings.garden_cap]:
+                await self._attempt(self.model, done, item, failures)
         return done
 
     async def _worklist(self, done: Pass) -> list[tuple[int, WorkItem]]:
@@ -121,19 +115,19 @@ class Gardener:
         use up the cap on every run."""
         find = self._blobs if done.name == "blobs" else self._clusters
         worklist = []
-        for tenant in await self._repository.tenants():
+        for tenant in await self.repository.tenants():
             items = await find(tenant, done.counts[tenant])
-            [tried] = await self._store.read([tenant_prefix(tenant) + TRIED])
+            [tried] = await self.store.read([tenant_prefix(tenant) + TRIED])
             verdicts = ((tried.get(item.fingerprint, b"0"), item) for item in items)
             worklist += [(int(verdict), item) for verdict, item in verdicts if verdict != SETTLED]
         return sorted(worklist, key=lambda pair: (pair[0], -pair[1].urgency, pair[1].ids))
 
     async def _blobs(self, tenant: str, counts: Counter[str]) -> list[WorkItem]:
         items = []
-        async for found in self._repository.walk(tenant):
+        async for found in self.repository.walk(tenant):
             if (entry := found.entry).active:
                 counts["scanned"] += 1
-                if len(entry.sections) >= self._settings.garden_sections:
+                if len(entry.sections) >= self.settings.garden_sections:
                     items.append(_make_item(tenant, {entry.id: entry.revision}, len(entry.sections)))
         counts["flagged"] = len(items)
         return items
@@ -141,13 +135,13 @@ class Gardener:
     async def _clusters(self, tenant: str, counts: Counter[str]) -> list[WorkItem]:
         projects: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
         revisions = {}
-        async for found in self._repository.walk(tenant):
+        async for found in self.repository.walk(tenant):
             if (entry := found.entry).active:
                 projects[entry.project][entry.id] = found.terms
                 revisions[entry.id] = entry.revision
         items = []
         for memories in projects.values():
-            for cluster in await asyncio.to_thread(find_clusters, memories, self._settings.garden_similarity):
+            for cluster in await asyncio.to_thread(find_clusters, memories, self.settings.garden_similarity):
                 items.append(_make_item(tenant, {id: revisions[id] for id in cluster.ids}, cluster.score))
         counts["scanned"], counts["clustered"] = len(revisions), len(items)
         return items
@@ -155,12 +149,11 @@ class Gardener:
     async def _attempt(self, model: BackgroundModel, done: Pass, item: WorkItem, failures: int) -> None:
         counts, splitting = done.counts[item.tenant], done.name == "blobs"
         try:
-            sources = [entry for entry in await self._repository.fetch(item.tenant, item.ids) if entry.active]
+            sources = [entry for entry in await self.repository.fetch(item.tenant, item.ids) if entry.active]
             if len(sources) < (1 if splitting else 2):
                 return
-            facts = await (_split if splitting else _consolidate)(model, item.tenant, sources)
-            if facts:
-                await self._repository.supersede(item.tenant, sources, facts, f"gardener:{done.name}")
+            if facts := await _rewrite(model, item.tenant, sources, splitting):
+                await self.repository.supersede(item.tenant, sources, facts, f"gardener:{done.name}")
                 counts.update({"split": 1} if splitting else {"consolidated": 1, "superseded": len(sources)})
                 return
             verdict = SETTLED
@@ -169,37 +162,32 @@ class Gardener:
             counts["failed"] += 1
             verdict = b"%d" % (failures + 1)
         key = tenant_prefix(item.tenant) + TRIED
-        await self._store.write([Put(key, item.fingerprint, verdict, None, keep=KEPT_VERDICTS)])
+        await self.store.write([Put(key, item.fingerprint, verdict, None, keep=KEPT_VERDICTS)])
 
     async def _record(self, started: float, passes: Sequence[Pass]) -> None:
         tenants = (None, *{tenant for done in passes for tenant in done.counts})
         reports = {_runs_key(tenant): self._report(started, passes, tenant) for tenant in tenants}
-        await self._store.write(
+        await self.store.write(
             [Append(key, json.dumps(report).encode(), None, KEPT_RUNS) for key, report in reports.items()]
         )
 
     def _report(
         self, started: float, passes: Sequence[Pass], tenant: str | None = None, *, dry_run: bool = False
     ) -> dict[str, Any]:
-        timing = {"started": started, "seconds": round(self._clock() - started, 3), "dry_run": dry_run}
+        timing = {"started": started, "seconds": round(self.clock() - started, 3), "dry_run": dry_run}
         return timing | {done.name: done.view(tenant) for done in passes}
 
 
-async def _split(model: BackgroundModel, tenant: str, sources: Sequence[MemoryEntry]) -> list[Fact]:
-    answer = await _ask(model, prompts.SPLIT, sources, tenant, "garden_blobs")
-    return prompts.read_split(answer, sources[0])
-
-
-async def _consolidate(model: BackgroundModel, tenant: str, sources: Sequence[MemoryEntry]) -> list[Fact]:
-    answer = await _ask(model, prompts.CONSOLIDATE, sources, tenant, "garden_dedup")
-    return prompts.read_consolidation(answer, sources)
-
-
-async def _ask(
-    model: BackgroundModel, task: str, sources: Sequence[MemoryEntry], tenant: str, job: str
-) -> str:
+async def _rewrite(
+    model: BackgroundModel, tenant: str, sources: Sequence[MemoryEntry], splitting: bool
+) -> list[Fact]:
+    """The memories that replace the sources, or none if the model would leave them."""
+    task, job = (prompts.SPLIT, "garden_blobs") if splitting else (prompts.CONSOLIDATE, "garden_dedup")
     text = prompts.format_memories(sources)
-    return await model.ask(task, text, tenant=tenant, job=job, max_tokens=prompts.answer_tokens(text))
+    answer = await model.ask(task, text, tenant=tenant, job=job, max_tokens=prompts.answer_tokens(text))
+    return (
+        prompts.read_split(answer, sources[0]) if splitting else prompts.read_consolidation(answer, sources)
+    )
 
 
 def _make_item(tenant: str, revisions: dict[str, int], urgency: float) -> WorkItem:

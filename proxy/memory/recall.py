@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections import OrderedDict
 from collections.abc import Sequence
 
 from planners.compaction.cut import Cut
@@ -10,6 +9,7 @@ from planners.memory import passages, ranking, records
 from planners.memory.model import GLOBAL, MemoryEntry, project_name
 from planners.memory.recall import Question
 from planners.memory.records import RecordUpdate
+from providers.util.lru import Lru
 from proxy.memory.repository import Repository
 from proxy.settings.memory import MemorySettings
 from proxy.store import GuardedStore
@@ -18,14 +18,13 @@ from proxy.store.base import StoreError
 log = logging.getLogger(__name__)
 
 GENERATIONS = 4  # of successors, followed from a memory that is in the prompt
-CACHED_CUTS = 256
-CACHED_NAMES = 100_000
+CACHED_NAMES = 100_000  # in all passage indexes together
 
 
 class Recaller:
     def __init__(self, settings: MemorySettings, store: GuardedStore, repository: Repository) -> None:
         self._settings, self._store, self._repository = settings, store, repository
-        self._indexes: OrderedDict[tuple[object, ...], asyncio.Future[passages.Index]] = OrderedDict()
+        self._indexes: Lru[tuple[object, ...], asyncio.Future[passages.Index]] = Lru(CACHED_NAMES)
 
     async def __call__(self, question: Question) -> list[RecordUpdate]:
         found: list[RecordUpdate] = []
@@ -42,13 +41,8 @@ class Recaller:
         tenant, projects = question.tenant, list({project_name(question.project), GLOBAL})
         live = await self._repository.fetch(tenant, records.live_ids(question.live))
         live = [entry for entry in live if entry.project in projects]
-        said = [
-            part.text
-            for message in question.turn
-            if message.role == "user"
-            for part in message.parts
-            if part.kind == "text"
-        ]
+        own = (message for message in question.turn if message.role == "user")
+        said = [part.text for message in own for part in message.parts if part.kind == "text"]
         matches = await self._repository.search(tenant, projects, said)
         successors = [entry for entry in await self._successors(tenant, live) if entry.project in projects]
         return records.memory_records(
@@ -80,19 +74,15 @@ class Recaller:
 
     def _index(self, question: Question, cut: Cut) -> asyncio.Future[passages.Index]:
         key = (question.tenant, cut.checkpoint, cut.start, cut.end, hash(cut.digest))
-        if key not in self._indexes:
-            build = asyncio.get_running_loop().run_in_executor(
-                None, passages.build_index, question.history, cut
-            )
-            build.add_done_callback(lambda _: self._trim())
-            self._indexes[key] = build
-        self._indexes.move_to_end(key)
-        return self._indexes[key]
 
-    def _trim(self) -> None:
-        names = 0
-        for age, (key, build) in enumerate(reversed(list(self._indexes.items()))):
-            if build.done():
-                names += 0 if build.exception() else len(build.result())
-                if build.exception() or names > CACHED_NAMES or age >= CACHED_CUTS:
-                    del self._indexes[key]
+        def weigh(build: asyncio.Future[passages.Index]) -> None:
+            if build.exception():
+                self._indexes.discard(key)
+            else:
+                self._indexes.put(key, build, len(build.result()))
+
+        if (build := self._indexes.get(key)) is None:
+            loop = asyncio.get_running_loop()
+            build = loop.run_in_executor(None, passages.build_index, question.history, cut)
+            self._indexes.put(key, build).add_done_callback(weigh)
+        return build

@@ -24,6 +24,7 @@ CANDIDATES = 12
 ATTEMPTS = 8
 EVERY = "*"  # a term that every active memory has, so that the index counts them
 ABOVE_ALL_IDS = "~"
+Revision = tuple[IndexedMemory | None, MemoryEntry | None]  # a memory before and after a write
 
 
 class MemoryNotFound(Exception):
@@ -115,7 +116,7 @@ class Repository:
         conversations = list(dict.fromkeys(c for entry in sources for c in entry.conversations))
         made = [self._new(fact, sources[0].project, source, conversations, ids) for fact in facts]
         current = {found.entry.id: found for found in await self._fetch(tenant, ids)}
-        edits: list[tuple[IndexedMemory | None, MemoryEntry | None]] = [(None, entry) for entry in made]
+        edits: list[Revision] = [(None, entry) for entry in made]
         for entry in sources:
             _require_active(entry)
             if entry.id not in current or current[entry.id].entry != entry:
@@ -124,10 +125,12 @@ class Repository:
         await self._commit(tenant, edits)
         return made
 
-    async def replace(
-        self, tenant: str, ids: Sequence[str], fact: Fact, *, project: str | None, source: str
+    async def add(
+        self, tenant: str, fact: Fact, ids: Sequence[str], *, project: str | None, source: str
     ) -> MemoryEntry:
-        """A correction: one new memory supersedes these, in their project."""
+        """A memory that a person wrote. If it supersedes `ids`, it belongs to their project."""
+        if not ids:
+            return await self.create(tenant, fact, project=project or GLOBAL, source=source)
         sources = [await self.get(tenant, id) for id in dict.fromkeys(ids)]
         if len({project_name(project or sources[0].project), *(entry.project for entry in sources)}) > 1:
             raise ValueError("A memory supersedes only memories of its own project.")
@@ -159,9 +162,7 @@ class Repository:
                 doomed[found.entry.id] = found
             elif found.entry.superseded_by:
                 superseded.append(found)
-        edits: list[tuple[IndexedMemory | None, MemoryEntry | None]] = [
-            (found, None) for found in doomed.values()
-        ]
+        edits: list[Revision] = [(found, None) for found in doomed.values()]
         for found in superseded:
             if all(id in doomed for id in found.entry.superseded_by):
                 edits.append((found, found.entry.with_successors((), self._clock())))
@@ -193,9 +194,7 @@ class Repository:
         by_id = {found.entry.id: found for found in map(_decode, documents)}
         return [by_id[id] for id in ids if id in by_id]
 
-    async def _commit(
-        self, tenant: str, edits: Iterable[tuple[IndexedMemory | None, MemoryEntry | None]]
-    ) -> None:
+    async def _commit(self, tenant: str, edits: Iterable[Revision]) -> None:
         swaps = [_swap(tenant, old, new) for old, new in edits]
         if swaps and not await self._index.swap(tenant, swaps):
             raise Conflict("A memory changed meanwhile; try again.")

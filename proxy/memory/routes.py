@@ -9,7 +9,7 @@ import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.responses import JSONResponse
 
-from planners.memory.model import GLOBAL, Fact, Section, Status
+from planners.memory.model import Fact, Section, Status
 from proxy.access import AnyTenant, admin
 from proxy.memory import browsing, transfer
 from proxy.memory.gardener import Gardener
@@ -69,18 +69,14 @@ def router(
     ) -> AsciiJSON:
         if q.strip():
             return AsciiJSON({"data": await browsing.search(repository, tenant, q, project, limit)})
-        return AsciiJSON(
-            {"data": await browsing.list_newest(repository, tenant, project, status, before, limit)}
-        )
+        newest = await browsing.list_newest(repository, tenant, project, status, before, limit)
+        return AsciiJSON({"data": newest})
 
     @routes.post("/memories", status_code=201, dependencies=admins)
     async def create(tenant: Tenant, request: Request) -> AsciiJSON:
         new = await _read(request, NewMemory)
         fact = Fact(title=new.title, body=new.body, type=new.type, tags=new.tags)
-        if new.supersedes:
-            entry = await repository.replace(tenant, new.supersedes, fact, project=new.project, source="api")
-        else:
-            entry = await repository.create(tenant, fact, project=new.project or GLOBAL, source="api")
+        entry = await repository.add(tenant, fact, new.supersedes, project=new.project, source="api")
         return AsciiJSON(browsing.view(tenant, entry), 201)
 
     @routes.get("/memories/export")

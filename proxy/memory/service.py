@@ -16,6 +16,7 @@ from proxy.memory.repository import Repository
 from proxy.settings import Settings
 from proxy.store import GuardedStore
 from proxy.store.base import StoreError
+from proxy.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +34,10 @@ class Memory:
         self._settings, self._store, self._clock = settings, store, clock
         self.repository = Repository(store, clock)
         self.gardener = Gardener(settings, store, self.repository, background, clock)
-        self._extractor = (
-            Extractor(store, self.repository, background, clock)
-            if settings.memory_extract and background
-            else None
-        )
+        model = background if settings.memory_extract else None
+        self._extractor = Extractor(store, self.repository, model, clock) if model else None
         self.checkpoint_providers = [self._extractor] if self._extractor else []
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks = Tasks[str]()
 
     def recall(self) -> Recaller | None:
         wanted = self._settings.memory_recall or self._settings.archive_recall
@@ -50,17 +48,15 @@ class Memory:
 
     async def start(self) -> None:
         if self._extractor:
-            self._tasks.append(asyncio.create_task(self._extractor.work_forever()))
+            self._tasks.start("extraction", self._extractor.work_forever)
         elif self._settings.memory_extract:
             log.warning("memory_extract does nothing: no background model and key are configured.")
         if self._settings.garden_blobs or self._settings.garden_dedup:
-            self._tasks.append(asyncio.create_task(self._garden_forever()))
+            self._tasks.start("gardening", self._garden_forever)
 
     async def close(self) -> None:
         """Unfinished extraction stays in the store for the next start, or for another replica."""
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.cancel()
 
     async def erase_tenant(self, tenant: str) -> None:
         await erase_evidence(self._store, tenant)

@@ -2,7 +2,7 @@
 
 from planners.context import PlanContext
 from planners.draft import Draft, GuardResult
-from planners.edits.serialisation import serialise
+from planners.edits.render import serialise
 from planners.plan import Plan
 from providers.util import rawjson
 from proxy.checkpoints import blocked_message
@@ -69,14 +69,10 @@ def missing_checkpoint(context: PlanContext, draft: Draft) -> Rejected | None:
 
 def suppress_provider_compaction(context: PlanContext, draft: Draft) -> Draft:
     """Under `checkpoint_required` the provider may not drop history either."""
-    held = context.policy.checkpoint_required and draft.prompt.dialect.without_provider_compaction(
-        draft.prompt
-    )
-    return (
-        draft.with_prompt(held, "native_compaction_suppressed")
-        if held and held is not draft.prompt
-        else draft
-    )
+    if not context.policy.checkpoint_required:
+        return draft
+    held = draft.prompt.dialect.without_provider_compaction(draft.prompt) or draft.prompt
+    return draft if held is draft.prompt else draft.with_prompt(held, "native_compaction_suppressed")
 
 
 def is_worth_keeping(call: Call, outcome: Outcome) -> bool:

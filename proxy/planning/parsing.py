@@ -8,11 +8,11 @@ from typing import TypeVar, TypeVarTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from planners.conversation.hints import BadHint, Hints, read_hints
+from planners.conversation.hints import Hints, InvalidInput, read_hints
 from planners.conversation.turn import SHORT
 from planners.editors.tools import toolset
 from planners.edits.model import Record
-from planners.edits.records import BadRecord, read_stated, record_digest
+from planners.edits.records import read_stated, record_digest
 from planners.edits.system_text import SystemText
 from providers.dialect import Dialect
 from providers.parsing.reader import KnownPrefix, Reader, Unreadable
@@ -112,7 +112,7 @@ class Parser:
         """Enough to relay the request."""
         try:
             hints = read_hints(headers, self._settings.mode)
-        except BadHint as error:
+        except InvalidInput as error:
             raise Rejected(400, str(error), "invalid_prefixd_input") from None
         return ParsedRequest(dialect, tenant, headers, hints, body, round(len(body) / BYTES_PER_TOKEN))
 
@@ -140,16 +140,15 @@ class Parser:
     def _rejecting_bad_input(self) -> Iterator[None]:
         try:
             yield
-        except BadRecord as error:
+        except InvalidInput as error:
             raise Rejected(400, str(error), "invalid_prefixd_input") from None
         except rawjson.InvalidJson as error:
             raise Rejected(400, f"The request body is not valid JSON: {error}.", "invalid_json") from None
         except OverLimit as error:
             raise Rejected(400, str(error), error.code) from None
         except RecursionError:
-            message = (
-                f"The request's JSON is nested more than {self._settings.max_nesting} deep (`max_nesting`)."
-            )
+            limit = self._settings.max_nesting
+            message = f"The request's JSON is nested more than {limit} deep (`max_nesting`)."
             raise Rejected(400, message, "too_deep") from None
 
     def _parse(self, request: ParsedRequest, known: KnownPrefix) -> ParsedRequest:
@@ -183,12 +182,11 @@ class Parser:
             raise Rejected(400, "The request body must be a JSON object.", "invalid_json") from None
         if OWN_FIELD in fields:
             if not is_parsable(own := bytes(fields.pop(OWN_FIELD))):
-                raise BadRecord("The `prefixd` field is too large, or holds too many values.")
+                raise InvalidInput("The `prefixd` field is too large, or holds too many values.")
             _refuse_records(read_stated(own))
             request = replace(request, body=rawjson.obj({key: bytes(raw) for key, raw in fields.items()}))
-        return _with_fields(
-            request, {key: bytes(raw) for key, raw in fields.items() if len(raw) <= _LONGEST_SKIMMED}
-        )
+        short = {key: bytes(raw) for key, raw in fields.items() if len(raw) <= _LONGEST_SKIMMED}
+        return _with_fields(request, short)
 
     def _system_text(self, prompt: Prompt) -> SystemText:
         key = (prompt.dialect.name, prompt.system.digests)
@@ -216,7 +214,7 @@ def _with_fields(request: ParsedRequest, fields: dict[str, bytes]) -> ParsedRequ
 
 def _refuse_records(stated: Sequence[Record]) -> None:
     if stated:
-        raise BadRecord(
+        raise InvalidInput(
             "`prefixd.records` needs a request that carries its whole history as a list of messages, "
             "and is not too complex to plan."
         )

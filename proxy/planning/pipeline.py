@@ -1,5 +1,6 @@
 """Every stage of a request, in order. Start at `Pipeline.run`."""
 
+import asyncio
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from planners.edits.ledger_format import Head
 from planners.edits.model import NO_EDITS, Edits
 from planners.edits.render import render
 from planners.edits.validation import check_markers
-from planners.memory.recall import with_recalled
+from planners.memory.recall import Recall, make_question, with_recalled
 from planners.plan import Plan, make_plan
 from providers.profiles.catalog import Catalog
 from providers.profiles.prices import cost
@@ -30,12 +31,13 @@ from proxy.planning.compaction.foreground import Compactor
 from proxy.planning.interface import Outcome, Outgoing, Sender
 from proxy.planning.jobs.coalescing import Coalescing
 from proxy.planning.jobs.keep_warm import KeepWarm
-from proxy.planning.recall import Recall, ask_memory
 from proxy.planning.reporting import build_report
 from proxy.planning.state.capture import capture
 from proxy.planning.state.loader import Loader
 from proxy.planning.state.stores import Stores
 from proxy.report import Report, Reporter
+
+_RECALL_SECONDS = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +139,9 @@ class Pipeline:
         return None
 
     async def _recall(self, call: Call, context: PlanContext, draft: Draft, recall: Recall) -> Draft:
-        edits = with_recalled(context, draft.edits, await ask_memory(recall, context, draft.edits))
+        async with asyncio.timeout(_RECALL_SECONDS):
+            found = await recall(question) if (question := make_question(context, draft.edits)) else []
+        edits = with_recalled(context, draft.edits, found)
         return draft if edits == draft.edits else await self._render(call, context, draft, edits)
 
     async def _render(self, call: Call, context: PlanContext, draft: Draft, edits: Edits) -> Draft:
@@ -208,7 +212,7 @@ class Pipeline:
         turn = complete_turn(plan, reply, bill.usage, stores.turns.times_answered(plan.context, plan.turn))
         stores.turns.save(plan, turn)
         if attempt.managed and reply.complete:
-            self.background.consider(call, attempt, turn.tokens + bill.usage.output)
+            self.background.consider(call, plan, turn.tokens + bill.usage.output, len(attempt.outgoing.body))
             self.keep_warm.watch(call, plan, turn)
         return await stores.traffic.save_answer(plan, turn)
 

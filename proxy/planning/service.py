@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from planners.memory.recall import Recall
 from providers.dialect import Dialect
 from providers.profiles.catalog import Catalog
 from providers.profiles.prices import cost
 from providers.replies.reply import Reply
 from proxy.checkpoints import Checkpointer
 from proxy.internal_calls import BackgroundModel, InternalCalls
-from proxy.plan_id import new_plan_id
 from proxy.planning.call import Call, Request, Stage
 from proxy.planning.compaction.background import BackgroundCompaction
 from proxy.planning.compaction.cuts import Cuts
@@ -24,15 +24,15 @@ from proxy.planning.jobs.coalescing import Coalescing
 from proxy.planning.jobs.keep_warm import KeepWarm
 from proxy.planning.parsing import Parser
 from proxy.planning.pipeline import Pipeline
-from proxy.planning.recall import Recall
 from proxy.planning.state.loader import Loader
 from proxy.planning.state.stores import Stores
 from proxy.planning.vocabulary import Vocabulary
-from proxy.report import Report, Reporter
+from proxy.report import Report, Reporter, new_plan_id
 from proxy.settings import Settings
 from proxy.store.base import Store
 from proxy.store.provisional import ProvisionalWrites
 from proxy.store.write_behind import WriteBehind
+from proxy.tasks import Tasks
 
 # Loading the vocabulary would slow the first requests, so it gets what the imports have left of this.
 _START_SECONDS = 1.5
@@ -57,6 +57,7 @@ class Planning:
     ) -> None:
         self._store, self._writer, self._clock = store, writer, clock
         self._catalog, self._report, self._count_failure = catalog, report, count_failure
+        self._tasks, self._keeps_warm = Tasks[str](), settings.keep_warm_calls > 0
         self._vocabulary = Vocabulary()
         self._parser = Parser(settings, self._vocabulary.counter)
         self._stores = stores = Stores(settings, store, writer, clock)
@@ -81,18 +82,18 @@ class Planning:
 
     async def start(self) -> None:
         self._vocabulary.start()
-        self._keep_warm.start()
+        if self._keeps_warm:
+            self._tasks.start("keep_warm", self._keep_warm.run_forever)
         await asyncio.to_thread(self._vocabulary.wait, max(0, _START_SECONDS - time.process_time()))
 
     async def close(self) -> None:
-        await self._keep_warm.close()
-        await self._background.cancel()
-        await self._cuts.close()
+        for tasks in (self._tasks, self._background.tasks, self._cuts.tasks):
+            await tasks.cancel()
 
     async def settle(self) -> None:
         """Wait for all background work, for callers that need the same result on every run."""
         await asyncio.to_thread(self._vocabulary.wait)
-        await self._background.settle()
+        await asyncio.gather(*self._background.tasks.values(), return_exceptions=True)
 
     def status(self) -> dict[str, Any]:
         return {"tokenizer": self._vocabulary.status()}
@@ -145,7 +146,10 @@ class Planning:
 
     async def forget_tenant(self, tenant: str, conversation: str | None = None) -> None:
         """Drop what this process holds of a tenant, and stop its jobs, or those of one conversation."""
-        await self._background.cancel(tenant, conversation)  # or a summary would be stored afterwards
+        # A job that went on would store its summary after the erasure.
+        await self._background.tasks.cancel(
+            lambda name: name[0] == tenant and conversation in (None, name[1])
+        )
         self._keep_warm.forget(tenant, conversation)
         self._parser.clear()
         self._stores.forget(tenant)

@@ -7,14 +7,12 @@ from contextlib import suppress
 
 from starlette.types import Receive, Scope, Send
 
-from providers.dialect import Dialect
 from providers.dialects import BY_NAME
 from proxy.access import Access, Caller
 from proxy.errors import Busy, Rejected
 from proxy.metrics import Metrics
 from proxy.relay.body import Bodies, Body
-from proxy.relay.downstream import ClientLeft, Downstream
-from proxy.relay.errors import send_error
+from proxy.relay.downstream import ClientLeft, Downstream, send_error
 from proxy.relay.headers import by_name
 from proxy.relay.passthrough import Passthrough
 from proxy.relay.planned import PlannedRelay
@@ -63,20 +61,16 @@ class ProxyApp:
             )
         except Rejected as refusal:
             self._metrics.count_refusal(refusal.status, refusal.code, tenant)
-            await _send_error_if_unstarted(client, dialect, refusal)
+            await send_error(client, dialect, refusal)
         except ClientLeft:
             self._metrics.count_refusal(499, "client_left", tenant)
         except asyncio.CancelledError:
-            await _send_error_if_unstarted(
-                client, dialect, Busy(503, "prefixd is shutting down.", "shutdown")
-            )
+            await send_error(client, dialect, Busy(503, "prefixd is shutting down.", "shutdown"))
             raise
         except Exception:
             self._metrics.internal_errors.inc()
             log.exception("the relay failed")
-            await _send_error_if_unstarted(
-                client, dialect, Rejected(500, "prefixd failed; see its log.", "internal_error")
-            )
+            await send_error(client, dialect, Rejected(500, "prefixd failed; see its log.", "internal_error"))
 
     def _admit(self, headers: dict[str, str]) -> Caller:
         self._access.check_browser(headers)
@@ -100,8 +94,3 @@ class ProxyApp:
             await (self._planned if planned else self._passthrough).serve(client, incoming, body)
         finally:
             body.release()
-
-
-async def _send_error_if_unstarted(client: Downstream, dialect: Dialect, error: Rejected) -> None:
-    if not client.status:
-        await send_error(client, dialect, error)

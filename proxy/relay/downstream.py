@@ -1,4 +1,4 @@
-"""The client's end of one request: its body, our response, and its leaving."""
+"""The client's end of one request: its body, our response or error, and its disconnection."""
 
 import asyncio
 import time
@@ -7,10 +7,19 @@ from types import TracebackType
 
 from starlette.types import Receive, Send
 
-from proxy.errors import Rejected
+from providers.dialect import Dialect
+from proxy.errors import Busy, Rejected
 from proxy.settings.server import ServerSettings
+from proxy.upstream.transport import TransportError
 
 RawHeaders = Iterable[tuple[bytes, bytes]]
+JSON = (b"content-type", b"application/json")
+_NO_ANSWER = {
+    "connect": (502, "could not be reached"),
+    "timeout": (504, "was silent for too long"),
+    "reset": (502, "closed the connection before it had answered"),
+    "oversize": (502, "sent more than prefixd's limits allow"),
+}
 
 
 class ClientLeft(Exception):
@@ -106,3 +115,19 @@ class Downstream:
         if self._interruptible and not self._interrupted:
             self._interrupted = True
             self._interruptible.cancel()
+
+
+def no_answer(upstream: str, error: TransportError) -> Rejected:
+    status, what = _NO_ANSWER[error.kind]
+    return Rejected(status, f"Upstream {upstream} {what}.", f"upstream_{error.kind}")
+
+
+async def send_error(client: Downstream, dialect: Dialect, error: Rejected, extra: RawHeaders = ()) -> None:
+    if client.status:  # too late: the unfinished response shows the failure
+        return
+    headers = [JSON, *extra]
+    if isinstance(error, Busy):
+        headers.append((b"retry-after", b"%d" % error.retry_after))
+    elif error.status == 429:  # no wait cures it
+        headers.append((b"x-should-retry", b"false"))
+    await client.respond(error.status, headers, dialect.replies.error(error.status, str(error), error.code))

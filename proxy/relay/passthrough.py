@@ -22,8 +22,7 @@ from proxy.metrics import Metrics
 from proxy.offload import offload
 from proxy.planning.service import Planning
 from proxy.relay.body import Body
-from proxy.relay.downstream import ClientLeft, Downstream
-from proxy.relay.errors import no_answer, send_error
+from proxy.relay.downstream import ClientLeft, Downstream, no_answer, send_error
 from proxy.relay.headers import for_client, for_upstream, query_for
 from proxy.relay.holders import Holders
 from proxy.relay.request import HttpRequest
@@ -68,8 +67,7 @@ class Passthrough:
             ending = "client_left_streaming" if client.status else "client_left_waiting"
         except TransportError as error:
             ending = f"stream_{error.kind}" if client.status else f"upstream_{error.kind}"
-            if not client.status:
-                await send_error(client, incoming.dialect, no_answer(destination.upstream.name, error))
+            await send_error(client, incoming.dialect, no_answer(destination.upstream.name, error))
         self._account(incoming, destination, client.status or CLIENT_LEFT, ending)
 
     async def _choose_destination(self, incoming: HttpRequest, body: Body | None) -> Destination:

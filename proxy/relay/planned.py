@@ -8,8 +8,7 @@ from proxy.metrics import Metrics
 from proxy.planning.call import Request
 from proxy.planning.service import Planning
 from proxy.relay.body import Body
-from proxy.relay.downstream import Downstream
-from proxy.relay.errors import JSON
+from proxy.relay.downstream import JSON, Downstream
 from proxy.relay.holders import Holders
 from proxy.relay.near_limit import NEAR_SHARE, NearLimit
 from proxy.relay.recorder import Recorder

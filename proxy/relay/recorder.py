@@ -1,15 +1,19 @@
-"""`serve --record`: a line for each answered request, as the client sent it, for `prefixd replay`."""
+"""`serve --record`: a line for each answered request, without its credentials, for `prefixd replay`."""
 
 import asyncio
 import gzip
 import logging
 import os
 import stat
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
+from planners.conversation.hints import OWN_HEADERS
+from providers.clients import recordable_headers
 from providers.util import rawjson
-from proxy.relay.redaction import hint_headers, without_own_keys, without_secret_fields
+from proxy.access import CREDENTIAL_HEADERS
 from proxy.relay.request import HttpRequest
 from proxy.report import Report
 from proxy.settings.journal import JournalSettings
@@ -19,6 +23,17 @@ log = logging.getLogger(__name__)
 
 _MAX_WAITING_BYTES = 256 << 20
 _OWNER_ONLY = 0o600
+_REDACTED = "[redacted]"
+_SHORTEST_SECRET = 12  # a placeholder such as `none` is also a word in prompts
+_MOST_SECRETS = 16  # each takes a pass over the body
+_SECRET_HEADERS = (*CREDENTIAL_HEADERS, "x-prefixd-key", "proxy-authorization")
+# Where bodies carry keys: for a gateway, or for a server that the provider calls as a tool.
+_SECRET_KEYS = frozenset(
+    {"api_key", "authorization", "authorization_token", "headers", "extra_headers"}
+    | {"server_url", "url", "domain_secrets"}
+)
+_CLIENTS_OWN = ("parameters", "input_schema", "schema", "json_schema")  # any name may be a property
+_HINTS = OWN_HEADERS - {"x-prefixd-mode"} | {"anthropic-beta"}
 
 
 class Recorder:
@@ -102,3 +117,50 @@ def _line(incoming: HttpRequest, body: bytes, report: Report) -> bytes:
     fields = {key: rawjson.dumps(value) for key, value in about.items()}
     line = without_own_keys(rawjson.obj(fields | {"body": without_secret_fields(body)}), incoming.headers)
     return line.translate(None, b"\r\n") + b"\n"  # in JSON these stand only between values
+
+
+def hint_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """Only the headers that planning reads."""
+    return {name: value for name, value in headers.items() if name in _HINTS} | recordable_headers(headers)
+
+
+def without_secret_fields(body: bytes) -> bytes:
+    """Raises `ValueError` unless the body is a JSON object."""
+    fields = rawjson.members(body)
+    for key, raw in fields.items():
+        if key in _SECRET_KEYS:
+            fields[key] = rawjson.dumps(_REDACTED)
+        elif key == "input" and raw[:1] == b"[":
+            items = rawjson.elements(raw)
+            fields[key] = rawjson.array(_scrub_json(item) if b'"tools"' in item else item for item in items)
+        elif key != "messages":
+            fields[key] = _scrub_json(raw)
+    return rawjson.obj(fields)
+
+
+def without_own_keys(text: bytes, headers: Mapping[str, str]) -> bytes:
+    """An agent that prints its environment puts the request's own key into the prompt."""
+    words = (word for name in _SECRET_HEADERS for word in headers.get(name, "").replace(",", " ").split())
+    secrets = dict.fromkeys(word for word in words if len(word) >= _SHORTEST_SECRET)
+    if len(secrets) > _MOST_SECRETS:
+        raise ValueError("too many credentials to search for")
+    for word in secrets:
+        text = text.replace(rawjson.dumps(word)[1:-1], _REDACTED.encode())
+    return text
+
+
+def _scrub_json(raw: bytes) -> bytes:
+    value = rawjson.loads(raw)
+    clean = _scrub(value)
+    return raw if clean == value else rawjson.dumps(clean)
+
+
+def _scrub(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_scrub, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _REDACTED if key in _SECRET_KEYS else inner if key in _CLIENTS_OWN else _scrub(inner)
+        for key, inner in value.items()
+    }

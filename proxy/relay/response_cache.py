@@ -13,11 +13,10 @@ from planners.conversation.hints import Hints
 from providers.replies.usage import Usage
 from proxy.errors import Rejected
 from proxy.metrics import Metrics
-from proxy.plan_id import new_plan_id
 from proxy.planning.parsing import ParsedRequest
 from proxy.relay.downstream import Downstream
 from proxy.relay.request import HttpRequest
-from proxy.report import Report, Reporter
+from proxy.report import Report, Reporter, new_plan_id
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Delete, Put, Store, StoreError, tenant_prefix
 
@@ -126,9 +125,8 @@ class ResponseCache:
             "x-prefixd-conversation": entry.conversation,
         }
         self._report(report)
-        await client.respond(
-            200, [(name.encode(), value.encode()) for name, value in headers.items()], entry.body
-        )
+        raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+        await client.respond(200, raw_headers, entry.body)
 
     async def erase_conversation(self, tenant: str, conversation: str) -> None:
         async for key in self._store.scan(_prefix(tenant)):

@@ -14,8 +14,7 @@ from proxy.offload import offload
 from proxy.planning.call import Request
 from proxy.planning.interface import Outcome, Outgoing, Target
 from proxy.relay.body import Body
-from proxy.relay.downstream import ClientLeft, Downstream
-from proxy.relay.errors import no_answer, send_error
+from proxy.relay.downstream import ClientLeft, Downstream, no_answer, send_error
 from proxy.relay.headers import for_upstream, query_for
 from proxy.relay.holders import Holders
 from proxy.relay.request import HttpRequest

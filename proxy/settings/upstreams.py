@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, fi
 from proxy.settings.server import Name, Secret
 
 DialectName = Literal["chat", "responses", "messages"]
+VENDOR_DIALECTS: dict[str, list[DialectName]] = {"openai": ["chat", "responses"], "anthropic": ["messages"]}
 
 
 def _checked_url(url: str) -> str:
@@ -174,7 +175,7 @@ class UpstreamSettings(BaseModel):
             if names.count(entry.name) > 1:
                 raise ValueError(f"two upstreams are named {entry.name}")
             for fallback in entry.fallbacks:
-                if fallback.upstream not in (*names, "openai", "anthropic"):
+                if fallback.upstream not in (*names, *VENDOR_DIALECTS):
                     raise ValueError(f"`fallbacks` of {entry.name} names no upstream: {fallback.upstream}")
         return entries
 

@@ -15,8 +15,7 @@ from proxy.http_client import Payload
 from proxy.metrics import Metrics
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Store, tenant_prefix
-from proxy.upstream.limits import Allowance, RateLimit
-from proxy.upstream.retry_budget import RetryBudget
+from proxy.upstream.limits import Allowance, RateLimit, RetryBudget
 from proxy.upstream.routing import Destination, Upstream
 from proxy.upstream.transport import Response, Transport, TransportError
 
@@ -158,8 +157,7 @@ def _retry_after(headers: Mapping[str, str], now: float) -> float | None:
         if "retry-after-ms" in headers:
             return max(0.0, float(headers["retry-after-ms"]) / 1000)
         value = headers.get("retry-after", "")
-        return max(
-            0.0, float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - now
-        )
+        seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - now
+        return max(0.0, seconds)
     except ValueError:
         return None

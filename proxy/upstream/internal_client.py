@@ -1,21 +1,29 @@
-"""prefixd's own calls: summaries, keep-warm, memory, model lists."""
+"""The upstream side of internal calls: a client that retries, and the configured background model."""
 
 import asyncio
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
+from providers.dialect import Dialect
+from providers.dialects import BY_NAME
+from providers.parsing.tokens import BYTES_PER_TOKEN
+from providers.profiles.catalog import Catalog
 from providers.replies.failures import classify
 from providers.replies.reply import Failure
 from proxy.errors import Busy, CallFailed
 from proxy.http_client import without_frames
+from proxy.internal_calls import InternalCall, InternalCalls
+from proxy.report import Report, Reporter
+from proxy.settings.upstreams import UpstreamEntry, UpstreamSettings
 from proxy.upstream.dispatch import TRANSIENT, Dispatcher, UpstreamCall
-from proxy.upstream.routing import Destination
+from proxy.upstream.routing import Destination, Routes, Upstream
 from proxy.upstream.transport import TransportError
 
 # No SDK stands behind these calls to retry them, so more is retried than for a client.
 _RETRIED = ("connect", *TRANSIENT)
 _MAX_ANSWER = 32 << 20
 _BYTES_A_TOKEN = 4
+_TIMEOUT = 120
 
 
 def json_headers(dialect: str, credentials: Mapping[str, str]) -> dict[str, str]:
@@ -24,17 +32,15 @@ def json_headers(dialect: str, credentials: Mapping[str, str]) -> dict[str, str]
     return {"content-type": "application/json", **credentials, **version}
 
 
+@dataclass(frozen=True, repr=False)  # it holds a credential
 class InternalClient:
-    def __init__(
-        self,
-        dispatcher: Dispatcher,
-        destination: Destination,
-        headers: Mapping[str, str],
-        tenant: str,
-        query: str = "",
-    ) -> None:
-        self._dispatcher, self._destination, self._headers = dispatcher, destination, headers
-        self._tenant, self._query = tenant, query
+    """The `UpstreamClient` for one destination and tenant."""
+
+    dispatcher: Dispatcher
+    destination: Destination
+    headers: Mapping[str, str]
+    tenant: str
+    query: str = ""
 
     async def post(self, path: str, body: bytes, headers: Mapping[str, str], timeout: float) -> bytes:
         return await self._call("POST", path, body, headers, timeout)
@@ -46,13 +52,13 @@ class InternalClient:
         self, method: str, path: str, body: bytes | None, extra: Mapping[str, str], timeout: float
     ) -> bytes:
         # This is not the caller's request, so it must not carry that request's idempotency key.
-        headers = {name: value for name, value in self._headers.items() if name != "idempotency-key"}
+        headers = {name: value for name, value in self.headers.items() if name != "idempotency-key"}
         # A server without a model list is no reason to rest a model.
-        destination = self._destination if body else replace(self._destination, model="")
-        url = destination.upstream.url(path, self._query)
+        destination = self.destination if body else replace(self.destination, model="")
+        url = destination.upstream.url(path, self.query)
         tokens = len(body or b"") // _BYTES_A_TOKEN
         call = UpstreamCall(
-            destination, url, {**headers, **extra}, body, self._tenant, method, tokens, background=True
+            destination, url, {**headers, **extra}, body, self.tenant, method, tokens, background=True
         )
         try:
             async with asyncio.timeout(timeout):
@@ -67,10 +73,10 @@ class InternalClient:
         while True:
             answer, headers = await self._attempt(call)
             if isinstance(answer, bytes):
-                self._dispatcher.record_success(call)
+                self.dispatcher.record_success(call)
                 return answer
-            self._dispatcher.record_failure(call, answer)
-            pause = self._dispatcher.retry_pause(call, answer.kind, _RETRIED, retries, headers)
+            self.dispatcher.record_failure(call, answer)
+            pause = self.dispatcher.retry_pause(call, answer.kind, _RETRIED, retries, headers)
             if pause is None:
                 break
             retries += 1
@@ -87,7 +93,7 @@ class InternalClient:
         self, call: UpstreamCall
     ) -> tuple[bytes | Failure | TransportError, Mapping[str, str]]:
         try:
-            response = await self._dispatcher.open(call)
+            response = await self.dispatcher.open(call)
             try:
                 body = await response.read(_MAX_ANSWER)
             finally:
@@ -95,3 +101,66 @@ class InternalClient:
         except TransportError as error:
             return without_frames(error), {}
         return body if response.status < 300 else classify(response.status, body), response.headers
+
+
+@dataclass(frozen=True, repr=False)  # it holds a credential
+class ConfiguredModel:
+    """The `BackgroundModel` that the operator configured."""
+
+    dialect: Dialect
+    destination: Destination
+    dispatcher: Dispatcher
+    catalog: Catalog
+    calls: InternalCalls
+
+    async def ask(self, instructions: str, text: str, *, tenant: str, job: str, max_tokens: int) -> str:
+        dialect, upstream, model = self.dialect, self.destination.upstream, self.destination.model
+        body = dialect.ask(model, instructions, text, max_tokens)
+        headers = json_headers(dialect.name, self.destination.credentials)
+        report = Report(
+            plan="",
+            time=0,
+            tenant=tenant,
+            upstream=upstream.name,
+            kind=upstream.kind,
+            model=model,
+            dialect=dialect.name,
+            purpose="compaction" if job.startswith(("summar", "compact")) else "extraction",
+            identity=job,
+        )
+        call = InternalCall(
+            client=InternalClient(self.dispatcher, self.destination, headers, tenant),
+            dialect=dialect,
+            profile=self.catalog.profile(upstream.kind, model, dialect.name),
+            path=dialect.path,
+            body=body,
+            headers={},
+            tokens=round(len(body) / BYTES_PER_TOKEN),
+            report=report,
+        )
+        reply = (await self.calls.send(call, _TIMEOUT)).reply
+        if reply.failure or not reply.text.strip():
+            raise CallFailed("the background model gave no text")
+        return reply.text
+
+
+def background_model(
+    settings: UpstreamSettings,
+    routes: Routes,
+    dispatcher: Dispatcher,
+    catalog: Catalog,
+    report: Reporter,
+    clock: Callable[[], float],
+) -> ConfiguredModel | None:
+    """None without a model and a key of its own: a caller's credential is never borrowed for this."""
+    model, key = settings.background_model, settings.background_key
+    if not (model and key):
+        return None
+    dialect = settings.background_dialect or ("messages" if model.startswith("claude") else "chat")
+    if settings.background_url:
+        entry = UpstreamEntry(name="background", url=settings.background_url, kind=settings.background_kind)
+        upstream = routes.upstreams.setdefault(entry.name, Upstream(entry, settings, clock))
+    else:
+        upstream = routes.primary(dialect, model)
+    destination = Destination(upstream, model, upstream.key_headers(key, dialect))
+    return ConfiguredModel(BY_NAME[dialect], destination, dispatcher, catalog, InternalCalls(report, clock))

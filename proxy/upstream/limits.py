@@ -1,15 +1,19 @@
-"""Limits on calls to an upstream: how many may be open at once, and how many may start in a minute."""
+"""Limits on calls to upstreams: how many are open, how many start in a minute, and how many are retries."""
 
 import asyncio
 import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from providers.util.lru import ENTRY_BYTES, Lru
 from proxy.errors import Busy
 from proxy.store.base import Add, Store, StoreError
 
 _BACKGROUND_SHARE = 0.8  # our own calls leave the rest of each allowance to users
 _TTL = 180
+_RESERVE = 10.0
+_MAX_BALANCE = 10  # as a multiple of the reserve
+_MAX_TENANTS = 10_000
 
 
 class ConcurrencyLimit:
@@ -95,3 +99,50 @@ def _seconds_until_room(room: float, current: int, last: int, second: float) -> 
     if last <= 0:
         return 0.0
     return max(0.0, 60 * (1 - (room - current) / last) - second)
+
+
+class _Account:
+    """Retries earned by requests, above a reserve that time refills."""
+
+    def __init__(self, reserve: float, now: float) -> None:
+        self.balance = self._reserve = reserve
+        self._refilled = now
+
+    def add(self, retries: float) -> None:
+        self.balance = max(-self._reserve, min(self.balance + retries, _MAX_BALANCE * self._reserve))
+
+    def refill(self, share: float, now: float) -> None:
+        if self.balance < self._reserve:
+            refill = (now - self._refilled) * share * self._reserve / _RESERVE
+            self.balance = min(self.balance + refill, self._reserve)
+        self._refilled = now
+
+
+class RetryBudget:
+    """Each request earns `share` of a retry, and each retry costs one, for its tenant and for the worker.
+
+    A tenant may always spend what it earned. It may spend its reserve only while the worker's account,
+    whose reserve is twice as large, has some left.
+    """
+
+    def __init__(self, share: float, clock: Callable[[], float]) -> None:
+        self._share, self._clock = share, clock
+        self._worker = _Account(2 * _RESERVE, clock())
+        self._tenants: Lru[str, _Account] = Lru(_MAX_TENANTS * ENTRY_BYTES)
+
+    def earn(self, tenant: str) -> None:
+        self._worker.add(self._share)
+        self._account(tenant).add(self._share)
+
+    def spend(self, tenant: str) -> bool:
+        own, now = self._account(tenant), self._clock()
+        own.refill(self._share, now)
+        self._worker.refill(self._share, now)
+        if own.balance < _RESERVE + 1 and min(own.balance, self._worker.balance) < 1:
+            return False
+        own.add(-1)
+        self._worker.add(-1)
+        return True
+
+    def _account(self, tenant: str) -> _Account:
+        return self._tenants.get(tenant) or self._tenants.put(tenant, _Account(_RESERVE, self._clock()))

@@ -15,7 +15,7 @@ from yarl import URL
 from providers.profiles.catalog import kind_of
 from proxy.access import Caller
 from proxy.errors import Rejected
-from proxy.settings.upstreams import UpstreamEntry, UpstreamSettings
+from proxy.settings.upstreams import VENDOR_DIALECTS, UpstreamEntry, UpstreamSettings
 from proxy.upstream.breaker import Circuits
 from proxy.upstream.limits import ConcurrencyLimit
 
@@ -96,9 +96,8 @@ class Routes:
 
     def primary(self, dialect: str, model: str) -> Upstream:
         for upstream in self._patterned:
-            if dialect in upstream.entry.dialects and any(
-                fnmatchcase(model, p) for p in upstream.entry.models
-            ):
+            entry = upstream.entry
+            if dialect in entry.dialects and any(fnmatchcase(model, glob) for glob in entry.models):
                 return upstream
         return self._default or self.upstreams["anthropic" if dialect == "messages" else "openai"]
 
@@ -143,21 +142,14 @@ def _resolve(
 
 def _list_entries(settings: UpstreamSettings) -> list[UpstreamEntry]:
     """The operator's upstreams, then the built-in ones that are in use and that none of those replaces."""
-    entries = list(settings.upstreams)
-    built_in = [
-        UpstreamEntry(name="openai", url=settings.openai_url, kind="openai", key=settings.openai_key),
-        UpstreamEntry(
-            name="anthropic", url=settings.anthropic_url, kind="anthropic", key=settings.anthropic_key
-        ),
-    ]
-    built_in[0].dialects, built_in[1].dialects = ["chat", "responses"], ["messages"]
-    if settings.upstream:
-        wanted = {fallback.upstream for entry in entries for fallback in entry.fallbacks}
-        built_in = [entry for entry in built_in if entry.name in wanted]
-        built_in.append(
-            UpstreamEntry(
-                name="default", url=settings.upstream, kind=settings.upstream_kind, key=settings.upstream_key
-            )
-        )
+    entries, built_in = list(settings.upstreams), []
+    wanted = {fallback.upstream for entry in entries for fallback in entry.fallbacks}
+    for name, dialects in VENDOR_DIALECTS.items():
+        if name in wanted or not settings.upstream:
+            url, key = getattr(settings, f"{name}_url"), getattr(settings, f"{name}_key")
+            built_in.append(UpstreamEntry(name=name, url=url, kind=name, key=key, dialects=dialects))
+    if url := settings.upstream:
+        kind, key = settings.upstream_kind, settings.upstream_key
+        built_in.append(UpstreamEntry(name="default", url=url, kind=kind, key=key))
     taken = {entry.name for entry in entries}
     return entries + [entry for entry in built_in if entry.name not in taken]

@@ -171,7 +171,8 @@ def test_a_mistake_in_an_override_is_named(table, named):
 
 def test_the_price_list_is_loaded_only_when_needed():
     script = (
-        "import sys; from providers.profiles.catalog import Catalog, warm_up;"
+        "import sys; from providers.profiles.catalog import Catalog;"
+        "from providers.profiles.price_list import warm_up;"
         "Catalog((), float).profile('vllm', 'm', 'chat'); print('genai_prices' in sys.modules);"
         "warm_up(); print('genai_prices.data' in sys.modules)"
     )

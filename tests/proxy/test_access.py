@@ -2,11 +2,10 @@ import re
 
 import pytest
 
-from proxy.access import Access
+from proxy.access import Access, TenantKey
 from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.store.base import Delete
-from proxy.tenant_key import TenantKey
 from tests.proxy.scripted import KEY, MESSAGES, ask, question
 from tests.support.running import eventually
 

@@ -1,6 +1,5 @@
 """Prepare a compaction in the background as a limit nears, for a later request to swap in."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,13 +17,14 @@ from planners.plan import Plan
 from providers.util import rawjson
 from proxy.checkpoints import NotSaved
 from proxy.errors import CallFailed
-from proxy.planning.call import Attempt, Call, Stage
+from proxy.planning.call import Call, Stage
 from proxy.planning.compaction.cuts import Cuts
 from proxy.planning.compaction.summariser import Summariser
 from proxy.planning.state import keys
 from proxy.planning.state.stores import Stores
 from proxy.store.base import Conflict, Expect, Put, StoreError
 from proxy.store.lease import Lease
+from proxy.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -40,25 +40,18 @@ class BackgroundCompaction:
     ) -> None:
         self._overlay, self._ttl, self._cuts, self._summariser = stores.overlay, stores.ttl, cuts, summariser
         self._count_failure = count_failure
-        self._jobs: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self.tasks = Tasks[tuple[str, str]]()  # by tenant and conversation
 
     def adds_summary(self, context: PlanContext, draft: Draft) -> bool:
         return triggers.expects_next_turn(context) and self._summariser.can_serve(context, draft)
 
-    def consider(self, call: Call, attempt: Attempt, tokens: int) -> None:
-        """`tokens` is the size of the conversation with its reply."""
-        plan = attempt.plan
-        assert plan
+    def consider(self, call: Call, plan: Plan, tokens: int, size: int) -> None:
+        """Start a job if a limit is near. `tokens` includes the reply; `size` is that of the body sent."""
         context, draft = plan.context, plan.draft
-        name = (context.tenant, context.conversation)
-        if name in self._jobs or len(self._jobs) >= _MOST_JOBS:
-            return
         with_summary = self._summariser.can_serve(context, draft)
-        if reason := triggers.find_coming_reason(
-            context, draft, tokens, len(attempt.outgoing.body), with_summary
-        ):
-            self._jobs[name] = asyncio.create_task(self._run(call, plan, reason))
-            self._jobs[name].add_done_callback(lambda _: self._jobs.pop(name))
+        reason = triggers.find_coming_reason(context, draft, tokens, size, with_summary)
+        if reason and len(self.tasks) < _MOST_JOBS:
+            self.tasks.start((context.tenant, context.conversation), lambda: self._run(call, plan, reason))
 
     async def load_prepared(self, context: PlanContext, draft: Draft) -> Compaction | None:
         """What was prepared, unless the history has changed under it or its checkpoint is gone."""
@@ -67,24 +60,8 @@ class BackgroundCompaction:
             prepared = msgspec.convert(rawjson.loads(stored.get(_FIELD, b"")), PreparedCut)
         except ValueError:
             return None
-        if is_usable(prepared, context, draft) and await self._cuts.is_archived(
-            context.tenant, prepared.compaction
-        ):
-            return prepared.compaction
-        return None
-
-    async def cancel(self, tenant: str | None = None, conversation: str | None = None) -> None:
-        jobs = [
-            job
-            for (owner, name), job in self._jobs.items()
-            if tenant in (None, owner) and conversation in (None, name)
-        ]
-        for job in jobs:
-            job.cancel()
-        await asyncio.gather(*jobs, return_exceptions=True)
-
-    async def settle(self) -> None:
-        await asyncio.gather(*self._jobs.values(), return_exceptions=True)
+        cut, usable = prepared.compaction, is_usable(prepared, context, draft)
+        return cut if usable and await self._cuts.is_archived(context.tenant, cut) else None
 
     async def _run(self, call: Call, plan: Plan, reason: str) -> None:
         context = plan.context
@@ -109,9 +86,8 @@ class BackgroundCompaction:
         try:
             compaction = await self._summariser.add_summary(call, plan, compaction)
         except (CallFailed, TimeoutError) as error:
-            log.warning(
-                "the digest after plan %s has no summary: %s", call.plan_id, str(error) or "out of time"
-            )
+            why = str(error) or "out of time"
+            log.warning("the digest after plan %s has no summary: %s", call.plan_id, why)
             self._count_failure("summary")
         prepared = rawjson.dumps(msgspec.to_builtins(prepare_for_later(context, draft, compaction)))
         # A conversation that any replica erased meanwhile must not get its text back.

@@ -1,8 +1,8 @@
 """Work out a cut off the event loop, and save the history before the cut may be used."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
-from typing import Any, TypeVar
+from collections.abc import Hashable
+from functools import partial
 
 from planners.compaction import proposal
 from planners.compaction.cut import Veto
@@ -18,8 +18,7 @@ from proxy.checkpoints.record import UnreadableArchive
 from proxy.offload import offload
 from proxy.planning.call import Call
 from proxy.store.base import StoreError
-
-T = TypeVar("T")
+from proxy.tasks import Tasks
 
 
 class Cuts:
@@ -27,16 +26,15 @@ class Cuts:
 
     def __init__(self, checkpointer: Checkpointer) -> None:
         self._checkpointer = checkpointer
-        self._jobs: dict[Hashable, asyncio.Future[Any]] = {}
+        self.tasks = Tasks[Hashable]()
 
     async def propose(
         self, call: Call, context: PlanContext, draft: Draft, limits: Limits, reason: str
     ) -> Compaction | Veto:
-        weight = call.request.parsed.weight
-        return await self._run_once(
-            (proposal.checkpoint_id(context), context.head.id, limits, reason),
-            lambda: offload(weight, context.tenant, proposal.propose, context, draft, limits, reason),
-        )
+        name = (proposal.checkpoint_id(context), context.head.id, limits, reason)
+        work = partial(proposal.propose, context, draft, limits, reason)
+        shared = self.tasks.start(name, lambda: offload(call.request.parsed.weight, context.tenant, work))
+        return await asyncio.shield(shared)
 
     async def save(
         self, call: Call, context: PlanContext, draft: Draft, cut: Compaction, reason: str
@@ -44,27 +42,14 @@ class Cuts:
         """The compaction with the notes of checkpoint providers. Raises `NotSaved`."""
         checkpoint = _checkpoint(context, draft.edits.compaction, reason)
         async with self._checkpointer.holding(checkpoint, call.writes):
-            saved = await self._run_once(checkpoint.id, lambda: self._checkpointer.save(checkpoint))
-        return proposal.add_summary(cut, saved.notes)
+            saving = self.tasks.start(checkpoint.id, lambda: self._checkpointer.save(checkpoint))
+            return proposal.add_summary(cut, await asyncio.shield(saving))
 
     async def is_archived(self, tenant: str, compaction: Compaction) -> bool:
         try:
             return await self._checkpointer.archive.get(tenant, compaction.cut.checkpoint) is not None
         except (StoreError, UnreadableArchive):
             return False
-
-    async def close(self) -> None:
-        jobs = list(self._jobs.values())
-        for job in jobs:
-            job.cancel()
-        await asyncio.gather(*jobs, return_exceptions=True)
-
-    async def _run_once(self, name: Hashable, work: Callable[[], Awaitable[T]]) -> T:
-        if name not in self._jobs:
-            self._jobs[name] = asyncio.ensure_future(work())
-            self._jobs[name].add_done_callback(lambda _: self._jobs.pop(name))
-        result: T = await asyncio.shield(self._jobs[name])
-        return result
 
 
 def _checkpoint(context: PlanContext, earlier: Compaction | None, reason: str) -> Checkpoint:

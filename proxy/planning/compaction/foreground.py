@@ -48,12 +48,10 @@ class Compactor:
         if isinstance(proposed, Veto):
             return draft.with_guard(compaction=f"vetoed:{proposed.reason}", vetoed_at=draft.tokens)
         if reason == "economy" and self._background.adds_summary(context, draft):
-            return draft.with_guard(
-                compaction="deferred"
-            )  # nothing forces it, so it can wait for its summary
+            return draft.with_guard(compaction="deferred")  # nothing forces it, so it waits for a summary
         try:
             saved = await self._cuts.save(call, context, draft, proposed, reason)
         except NotSaved as failure:
-            obstacle = "" if triggers.fits(draft, limits) else failure.reason
+            obstacle = "" if triggers.fits(draft, limits) else str(failure)
             return draft.with_guard(compaction="blocked", obstacle=obstacle)
         return await call.compute(apply_compaction, context, draft.with_guard(compaction="done"), saved)

@@ -51,9 +51,8 @@ class Summariser:
 
     async def _own(self, call: Call, plan: Plan) -> str:
         prompt = summary_prompts.on_warm_prefix(plan.context, plan.draft.prompt, self._chars)
-        answer = await self._calls.send(
-            make_prefix_call(call, plan, prompt, JOB, "compaction"), self._timeout
-        )
+        internal = make_prefix_call(call, plan, prompt, JOB, "compaction")
+        answer = await self._calls.send(internal, self._timeout)
         if answer.reply.calls_tool or not answer.reply.text.strip():
             raise CallFailed("the model gave no summary")
         return answer.reply.text

@@ -52,19 +52,9 @@ class KeepWarm:
     ) -> None:
         self._settings, self._turns, self._calls, self._clock = settings, turns, calls, clock
         self._paused: Lru[tuple[str, str], _Paused] = Lru(settings.memory_cache_bytes)
-        self._task: asyncio.Task[None] | None = None
-
-    def start(self) -> None:
-        if self._settings.keep_warm_calls:
-            self._task = asyncio.create_task(self._run())
-
-    async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
 
     def watch(self, call: Call, plan: Plan, turn: Turn) -> None:
-        if not self._task:
+        if not self._settings.keep_warm_calls:
             return
         context, settings = plan.context, self._settings
         self._paused.discard(name := (context.tenant, context.conversation))
@@ -80,7 +70,7 @@ class KeepWarm:
     def forget(self, tenant: str, conversation: str | None = None) -> None:
         self._paused.discard_where(lambda name: name[0] == tenant and conversation in (None, name[1]))
 
-    async def _run(self) -> None:
+    async def run_forever(self) -> None:
         async with asyncio.TaskGroup() as refreshes:
             while True:
                 await asyncio.sleep(_POLL_SECONDS)
@@ -104,11 +94,8 @@ class KeepWarm:
         """Whether another call may follow."""
         expected = cost(paused.call.profile, Usage(cache_read=paused.turn.tokens)) or 0.0
         too_late = now > paused.refreshed + paused.lifetime
-        if (
-            too_late
-            or expected > paused.dollars_left
-            or await self._turns.has_successor(paused.key, paused.turn)
-        ):
+        too_dear = expected > paused.dollars_left
+        if too_late or too_dear or await self._turns.has_successor(paused.key, paused.turn):
             return False
         answer = await self._calls.send(paused.call, _TIMEOUT)
         paused.refreshed, paused.calls_left = now, paused.calls_left - 1

@@ -1,6 +1,6 @@
 """Internal calls on a conversation's own prefix, with the caller's credential."""
 
-from planners.edits.serialisation import serialise
+from planners.edits.render import serialise
 from planners.plan import Plan
 from providers.prompt import Prompt
 from proxy.internal_calls import InternalCall

@@ -42,9 +42,8 @@ async def _departed_text(overlay: StoreOverlay, plan: Plan) -> str | None:
     name = departed_digest(previous.received, seen.lane, seen.segment)
     if not name and (seen.lane, seen.segment) != ("messages", 0):
         return None if seen.lane == "messages" else ""
-    (stored,) = await overlay.read(
-        [keys.captured(plan.context.tenant, previous.conversation, name or _FIRST)]
-    )
+    key = keys.captured(plan.context.tenant, previous.conversation, name or _FIRST)
+    (stored,) = await overlay.read([key])
     return stored[_FIELD].decode() if _FIELD in stored else None
 
 

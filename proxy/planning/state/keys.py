@@ -1,66 +1,43 @@
 """Where planning keeps things. docs/architecture.md describes each key."""
 
+from collections.abc import Callable
+
 from providers.util.hashing import digest
 from proxy.store.base import tenant_prefix
 
 OWNER = "of"  # the field by which erasure knows whose a ledger key is
 
 
-def ledger_prefix(tenant: str) -> str:
-    return f"{tenant_prefix(tenant)}l:"
+def _family(kind: str) -> Callable[..., str]:
+    """A function from a tenant and some names to a key. A name in bytes is a digest, written in hex."""
+
+    def make_key(tenant: str, *names: str | bytes) -> str:
+        key = tenant_prefix(tenant) + kind
+        for name in names:
+            key += ":" + (name if isinstance(name, str) else name.hex())
+        return key
+
+    return make_key
 
 
-def turns(tenant: str, history: bytes) -> str:
-    return f"{ledger_prefix(tenant)}turn:{history.hex()}"
-
-
-def session(tenant: str, name: bytes) -> str:
-    return f"{ledger_prefix(tenant)}session:{name.hex()}"
-
-
-def entry(tenant: str, slot: str) -> str:
-    return f"{ledger_prefix(tenant)}entry:{slot}"
-
-
-def conversation(tenant: str, name: str) -> str:
-    return f"{ledger_prefix(tenant)}conversation:{name}"
-
-
-def latest(tenant: str, name: str) -> str:
-    return f"{ledger_prefix(tenant)}latest:{name}"
+ledger_prefix = _family("l:")  # erasing a conversation searches the keys under this
+turns = _family("l:turn")  # by history
+session = _family("l:session")
+entry = _family("l:entry")  # by slot
+conversation = _family("l:conversation")
+latest = _family("l:latest")  # by conversation, in this process only
+captured = _family("l:text")  # by conversation and segment
+tenant_state = _family("state")
+relayed_id = _family("relayed")
+traffic = _family("habit")  # by template
+lines = _family("lines")  # by template
+tools = _family("tools")  # by toolset
+lease = _family("lease")  # by job and subject
 
 
 def held(tenant: str, name: bytes) -> str:
     return f"{ledger_prefix(tenant)}held:{digest(name).hex()}"
 
 
-def relayed_id(tenant: str, name: bytes) -> str:
-    return f"{tenant_prefix(tenant)}relayed:{name.hex()}"
-
-
-def captured(tenant: str, owner: str, segment: bytes) -> str:
-    return f"{ledger_prefix(tenant)}text:{owner}:{segment.hex()}"
-
-
-def tenant_state(tenant: str) -> str:
-    return f"{tenant_prefix(tenant)}state"
-
-
 def model(tenant: str, name: str) -> str:
     return f"{tenant_prefix(tenant)}model:{digest(name).hex()}"
-
-
-def traffic(tenant: str, template: bytes) -> str:
-    return f"{tenant_prefix(tenant)}habit:{template.hex()}"
-
-
-def lines(tenant: str, template: bytes) -> str:
-    return f"{tenant_prefix(tenant)}lines:{template.hex()}"
-
-
-def tools(tenant: str, toolset: bytes) -> str:
-    return f"{tenant_prefix(tenant)}tools:{toolset.hex()}"
-
-
-def lease(tenant: str, job: str, name: str) -> str:
-    return f"{tenant_prefix(tenant)}lease:{job}:{name}"

@@ -62,9 +62,8 @@ class Ledger:
     ) -> tuple[Head, bytes]:
         """Store a draft's edits. Returns the new head and its entry, which may be another writer's."""
         slot, owner = _slot(context, draft), {keys.OWNER: context.conversation.encode()}
-        raw = ledger_format.encode(
-            ledger_format.entry_for(context.head, draft.edits, context.now, self._max_age)
-        )
+        offer = ledger_format.entry_for(context.head, draft.edits, context.now, self._max_age)
+        raw = ledger_format.encode(offer)
         raw = await writes.claim(keys.entry(context.tenant, slot), _FIELD, raw, self._ttl, **owner) or raw
         entry = ledger_format.decode(raw)
         head = ledger_format.apply(context.head if entry.parent else Head(), _entry_id(slot, raw), entry)

@@ -62,12 +62,8 @@ class Loader:
     async def load_state(self, request: ParsedRequest, content: Content) -> StoredState:
         stores, tenant, hints, template = self._stores, request.tenant, request.hints, content.system.template
         places = stores.turns.keys_along(tenant, content.prompt.messages, hints.identity)
-        wanted = [
-            keys.tenant_state(tenant),
-            keys.model(tenant, request.model),
-            keys.traffic(tenant, template),
-        ]
-        wanted += places.values()
+        wanted = [keys.tenant_state(tenant), keys.model(tenant, request.model)]
+        wanted += [keys.traffic(tenant, template), *places.values()]
         if hints.named:
             wanted.append(session_key(tenant, hints.identity, template, content.toolset))
         state, model, traffic, *maps = await stores.overlay.read(wanted)
@@ -98,6 +94,7 @@ class Loader:
         learned = unpack_limits(model, target.name, now)
         profile = apply_limits(profile, learned)
         shares_key = sent and profile.cache_key == "routes" and not request.hints.named
+        shards = self._stores.traffic.count_request(tenant, content.system.template, now) if shares_key else 1
         return PlanContext(
             prompt=content.prompt,
             system=content.system,
@@ -112,9 +109,7 @@ class Loader:
             traffic=stored.traffic,
             novel=unpack_novel(model),
             compaction_requested=stored.compaction_requested,
-            shards=self._stores.traffic.count_request(tenant, content.system.template, now)
-            if shares_key
-            else 1,
+            shards=shards,
             upstream=target.name,
             model=target.model,
             foreign=target.foreign,
@@ -127,12 +122,8 @@ class Loader:
 
     async def add_first_seen(self, context: PlanContext, writes: ProvisionalWrites) -> PlanContext:
         """Store these tools and lines if they are new, and fetch those that the editors compare them with."""
-        tenant, prompt, system, store = (
-            context.tenant,
-            context.prompt,
-            context.system,
-            self._stores.write_once,
-        )
+        tenant, prompt, system = context.tenant, context.prompt, context.system
+        store = self._stores.write_once
         if tools.is_plain(prompt):
             key = keys.tools(tenant, context.toolset)
             first = await store.claim(

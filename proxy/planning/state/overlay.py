@@ -102,9 +102,8 @@ class WriteOnce:
     async def put(self, key: str, value: bytes) -> None:
         """For a value that its key determines, so that there is nothing to wait for."""
         if not self._look_up(key)[1]:
-            self._overlay.write_later(
-                [Claim(key, _VALUE, await self._cache(key, value), self._ttl)], urgent=True
-            )
+            await self._cache(key, value)
+            self._overlay.write_later([Claim(key, _VALUE, value, self._ttl)], urgent=True)
 
     async def get(self, key: str) -> bytes:
         return self._look_up(key)[0] or (await self._overlay.read([key]))[0].get(_VALUE, b"")

@@ -78,12 +78,8 @@ class TurnStore:
 
     def _put(self, context: PlanContext, turn: Turn) -> list[Change]:
         """Show a turn to this process, and return the changes that store it."""
-        tenant, messages, match, overlay = (
-            context.tenant,
-            context.prompt.messages,
-            context.match,
-            self._overlay,
-        )
+        tenant, messages, match = context.tenant, context.prompt.messages, context.match
+        overlay = self._overlay
         packed, field = overlay.pack(turn), turn.variant.hex()
         places = [(messages.digest(), field)]
         if turn.received.settled:

@@ -5,8 +5,7 @@ import random
 import pytest
 
 from proxy.checkpoints.archive import MAX_CHAIN, Archive, InUse
-from proxy.checkpoints.pieces import PIECE_BYTES
-from proxy.checkpoints.record import UnreadableArchive
+from proxy.checkpoints.record import PIECE_BYTES, UnreadableArchive
 from proxy.store.base import Delete, Put, StoreError
 from tests.proxy.checkpoints.samples import checkpoint, series
 

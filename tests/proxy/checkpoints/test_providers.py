@@ -71,7 +71,7 @@ async def test_version_2_sees_only_prose(using):
         Message("tool", (Part("result", "OUTPUT"), text("[prefixd stub]"), text("stop that"))),
     ]
     saved = await using(lambda messages: json.dumps(messages)).save(checkpoint(["x"], messages=history))
-    assert json.loads(saved.notes) == [
+    assert json.loads(saved) == [
         {"index": 1, "role": "user", "content": "question"},
         {"index": 2, "role": "assistant", "content": "answer"},
         {"index": 6, "role": "user", "content": "stop that"},
@@ -106,13 +106,13 @@ async def asynchronous(messages, *, require_checkpoint):
     ids=["bare", "named", "keywords", "metadata", "async", "long"],
 )
 async def test_a_provider_gets_what_its_signature_takes(using, save, required, notes):
-    assert (await using(save, required=required).save(SAMPLE)).notes == notes
+    assert await using(save, required=required).save(SAMPLE) == notes
 
 
 @pytest.mark.parametrize(("version", "required"), [(2, False), (1, False), (1, True)])
 async def test_a_best_effort_failure_does_not_block(using, version, required):
     checkpointer = using(failing, version, required)
-    assert (await checkpointer.save(SAMPLE)).notes == ""
+    assert await checkpointer.save(SAMPLE) == ""
     assert await checkpointer.archive.get("acme", SAMPLE.id)
 
 
@@ -141,7 +141,7 @@ async def test_a_volatile_store_needs_a_version_2_provider(using, version):
     checkpointer = using(lambda messages: "kept", version, required=True)
     if version == 2:
         assert await checkpointer.warnings() == []
-        assert (await checkpointer.save(SAMPLE)).notes == "kept"
+        assert await checkpointer.save(SAMPLE) == "kept"
     else:
         assert "not durable" in (await checkpointer.warnings())[0]
         with pytest.raises(NotSaved, match="not durable"):
@@ -196,7 +196,7 @@ async def test_the_example_plugin(store, install, tmp_path, monkeypatch):
     for _ in range(2):
         saved = await Checkpointer(store, settings).save(SAMPLE)
     (file,) = (tmp_path / "out").iterdir()
-    assert file.name in saved.notes
+    assert file.name in saved
     assert file.read_text() == "## user\n\nUse tabs \\ud835.\n\n## assistant\n\nI will.\n\n"
 
 
@@ -222,7 +222,7 @@ async def hook(store):
 
 async def test_the_webhook_is_signed_and_retried_under_one_key(hook):
     hook.replies += [web.Response(status=503), web.json_response({"notes": "ticket 7"})]
-    assert (await hook.save(SAMPLE)).notes == "ticket 7"
+    assert await hook.save(SAMPLE) == "ticket 7"
     assert [headers["idempotency-key"] for headers, _ in hook.received] == [SAMPLE.id] * 2
     headers, body = hook.received[1]
     assert headers["x-prefixd-timestamp"] == "1234"
@@ -237,7 +237,7 @@ async def test_the_webhook_is_signed_and_retried_under_one_key(hook):
 @pytest.mark.parametrize("body", ["", "OK", "[]", "x" * 200_000], ids=len)
 async def test_any_successful_answer_counts(hook, body):
     hook.replies.append(web.Response(text=body))
-    assert (await hook.save(SAMPLE)).notes == ""
+    assert await hook.save(SAMPLE) == ""
 
 
 @pytest.mark.parametrize(("status", "attempts"), [(401, 1), (307, 1), (500, 3)])

@@ -6,7 +6,7 @@ import pytest
 from planners.memory.model import Fact
 from planners.memory.recall import Question
 from providers.content import Message, Part
-from proxy.memory import Memory
+from proxy.memory.service import Memory
 from proxy.settings import Settings
 from proxy.store import open_store
 

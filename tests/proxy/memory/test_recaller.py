@@ -5,7 +5,7 @@ from planners.memory import passages
 from planners.memory.model import Fact
 from planners.memory.records import cost
 from providers.content import Message, Part
-from proxy.memory import Memory
+from proxy.memory.service import Memory
 from proxy.settings import Settings
 from proxy.store import open_store
 

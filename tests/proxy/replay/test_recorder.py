@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from planners.conversation.hints import read_hints
-from proxy.relay.redaction import hint_headers, without_secret_fields
+from proxy.relay.recorder import hint_headers, without_secret_fields
 from tests.support import Conversation
 from tests.support.conversation import filler
 from tests.support.running import PREFIXD

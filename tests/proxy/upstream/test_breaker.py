@@ -7,7 +7,7 @@ import random
 import pytest
 
 from proxy.upstream.breaker import Circuits
-from proxy.upstream.retry_budget import RetryBudget
+from proxy.upstream.limits import RetryBudget
 from tests.proxy.scripted import DONE, STOP, Clock, answer, ask, event, failure, question, reset, stream, word
 
 SEEDS = range(10)
