@@ -77,8 +77,8 @@ def main() -> None:
     conversations = parser.parse_args().conversations
     if conversations < 1:
         parser.error("--conversations must be above 0")
-    repository = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    code = "".join(path.read_text("utf-8") for path in repository)
+    library = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    code = "".join(path.read_text("utf-8") for path in library)
     print(f"| Conversation | Turns | {' | '.join(part.capitalize() for part in PARTS)} |\n{'|---' * 5}|")
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:

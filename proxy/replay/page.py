@@ -29,14 +29,14 @@ def render(summary: Summary, replayed: Sequence[Replayed]) -> str:
             for name, turns in by_conversation(replayed).items()
         ],
     }
-    repository = _read("dashboard", "vendor/chart.umd.min.js")
+    library = _read("dashboard", "vendor/chart.umd.min.js")
     modules = [_read("dashboard", name) for name in _DASHBOARD_MODULES] + [_read("replay", "report.js")]
     script = _IMPORT.sub("", "\n".join(modules))
     return Template(_read("replay", "report.html")).substitute(
-        allowed=" ".join(map(_allowance, (repository, script))),
+        allowed=" ".join(map(_allowance, (library, script))),
         style=_read("dashboard", "style.css"),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-        repository=repository,
+        library=library,
         script=script,
     )
 
