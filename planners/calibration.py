@@ -13,7 +13,7 @@ _PRIOR_TOKENS = 500  # a short prompt's count is mostly the provider's own frami
 
 
 def scale_for(previous: Turn | None, sent: Prompt, model: str) -> float:
-    """The provider's tokens for each of ours. What it has already counted is taken at its word."""
+    """The provider's tokens for each of ours. The prefix that it has counted keeps that count."""
     if previous is None or previous.model != model:
         return 1.0
     count = previous.sent.count

@@ -8,7 +8,7 @@ from providers.prompt import Prompt
 
 
 class Change(Struct, frozen=True):
-    """One change to a prompt, for the audit trail."""
+    """One change to a prompt, as the audit trail shows it."""
 
     kind: str
     reason: str

@@ -82,7 +82,7 @@ def _shrink(context: PlanContext, draft: Draft, failure: Failure) -> Remedy | No
 
 
 def _drop_stale_reasoning(context: PlanContext, draft: Draft, failure: Failure) -> Remedy | None:
-    """First the provider's own way with an open round, where there is one. Then nothing signed at all."""
+    """First let the provider drop an open tool round's reasoning; next time, strip all of it."""
     has_reasoning = any(segment.reasoning for segment in draft.prompt.messages)
     if not (has_reasoning or _is_natively_compacted(draft)):
         return None

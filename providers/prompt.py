@@ -119,6 +119,8 @@ class Segments(Sequence[Segment]):
 
 @dataclass(frozen=True)
 class Prompt:
+    """A parsed request: its top-level fields, and its tools, instructions and messages as segments."""
+
     dialect: Dialect
     fields: dict[str, bytes]  # every top-level member in the client's order; the lanes overrule theirs
     tools: Segments
@@ -187,7 +189,7 @@ class Prompt:
 
 
 class History(Sequence[Message]):
-    """A run read as messages. Each is parsed when first asked for."""
+    """Segments read as messages. Each is parsed when first asked for."""
 
     def __init__(self, dialect: Dialect, run: Segments, scale: float = 1.0) -> None:
         self._dialect, self._run, self._scale = dialect, run, scale

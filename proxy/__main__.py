@@ -1,3 +1,5 @@
+"""`python -m proxy` is the `prefixd` command."""
+
 import sys
 
 from proxy.cli import main

@@ -51,6 +51,8 @@ class Caller:
 
 
 class Access:
+    """Identifies callers and users of the admin API, and refuses requests from other sites."""
+
     def __init__(self, settings: Settings) -> None:
         self.hash_key = b""  # `TenantKey` sets it before the first request
         self._settings = settings

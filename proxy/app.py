@@ -23,6 +23,8 @@ _OWN_PATHS = frozenset({*_PAGES, *_PROBES, "/favicon.ico"})
 
 
 class App(FastAPI):
+    """Serves prefixd's own routes with FastAPI, and hands all others to the relay."""
+
     def __init__(self, services: Services) -> None:
         super().__init__(title="prefixd", openapi_url=None, lifespan=lambda _: services.running())
         self.services = services

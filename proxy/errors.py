@@ -14,7 +14,7 @@ class Rejected(Exception):
 
 
 class Busy(Rejected):
-    """A refusal that time will cure."""
+    """A refusal under load, which the client may retry after `retry_after` seconds."""
 
     def __init__(self, status: int, message: str, code: str, retry_after: float = 1) -> None:
         super().__init__(status, message, code)

@@ -49,6 +49,8 @@ class InternalCall:
 
 
 class InternalResponse(NamedTuple):
+    """The answer to an internal call, and its cost in dollars."""
+
     body: bytes
     reply: Reply
     cost: float | None

@@ -12,6 +12,8 @@ _EXPECTED = "ASGI callable returned without completing"  # what uvicorn says whe
 
 
 class JsonFormatter(logging.Formatter):
+    """Writes a log record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": round(record.created, 3),

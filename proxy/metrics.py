@@ -45,6 +45,8 @@ class Family(Generic[Metric]):
 
 
 class Metrics:
+    """One worker's metrics."""
+
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)

@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 
 class Services:
+    """All that one worker needs to serve requests."""
+
     def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
         self.settings, self.ready = settings, False
         self.metrics = metrics = Metrics()

@@ -13,6 +13,8 @@ _SIGKILL = 9
 
 
 class Supervisor(Multiprocess):
+    """uvicorn's supervisor, with a log line for each worker that it replaces."""
+
     def keep_subprocess_alive(self) -> None:
         workers, began = list(self.processes), time.monotonic()
         super().keep_subprocess_alive()

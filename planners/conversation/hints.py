@@ -1,4 +1,4 @@
-"""What a request's headers say about it. Ids are hints: the history is the identity."""
+"""Read a request's headers: its ids, purpose, mode and caching."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -32,6 +32,8 @@ class InvalidInput(ValueError):
 
 
 class Hints(Struct, frozen=True, kw_only=True):
+    """What a request's headers say about it. Its ids help recognition, but the history decides."""
+
     identity: bytes  # of the session, purpose, scope and project, by which requests are tracked apart
     named: bool  # the caller gave an id
     declared: bool  # it is `x-prefixd-session`, which names one conversation, unlike an agent's own id

@@ -24,7 +24,7 @@ def inherit(context: PlanContext) -> Edits:
 
 
 def may_read_summary(context: PlanContext, variant: bytes, archived: int) -> bool:
-    """Whether a summary of the first `archived` messages, made for a request of that variant, is its own."""
+    """Whether this request may see a summary of `archived` messages that was made for `variant`."""
     match = context.match
     if variant == context.variant or context.hints.named or 0 < match.unique_from <= archived:
         return True
@@ -50,7 +50,7 @@ def _for_this_history(context: PlanContext, parent: Turn, edits: Edits) -> Edits
 
 
 def _carry_forward(context: PlanContext, stranded: list[Record]) -> tuple[Record, ...]:
-    """Those of the caller's own that still count. Ours are made afresh."""
+    """Move to the end the caller's records that still apply. Those of prefixd are made again."""
     latest = newest([*stranded, *context.stated])
     return tuple(
         replace(record, at=context.insertion_point)
@@ -63,7 +63,7 @@ def _carry_forward(context: PlanContext, stranded: list[Record]) -> tuple[Record
 def _without_sibling_records(context: PlanContext, parent: Turn, edits: Edits) -> Edits:
     records = edits.records
     if context.match.shared_messages == len(context.prompt.messages):
-        # A retry with other values: what its sibling was told on this turn is not its own.
+        # The same history with other values: the records of this turn were the other request's.
         records = tuple(record for record in records if record.at < context.insertion_point)
     if parent.project != context.hints.project:
         records = tuple(record for record in records if record.authority != "retrieved")

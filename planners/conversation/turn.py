@@ -1,4 +1,4 @@
-"""What is remembered of one request. Its size follows the newest exchange, not the history."""
+"""What is stored about one request, for the next to be compared with."""
 
 from msgspec import Struct
 
@@ -27,18 +27,24 @@ class Outline(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Pauses(Struct, frozen=True, array_like=True, gc=False):
+    """The gaps between a conversation's requests, for choosing a cache lifetime."""
+
     count: int = 0  # those that only the longer cache lifetime outlasts
     tokens: int = 0  # the prefix that was at stake in them
     long: bool = False  # the longer lifetime is in use
 
 
 class DirectEnd(Struct, frozen=True, array_like=True, gc=False):
+    """A prefix that the provider would have cached if the client had called it directly."""
+
     messages: int
     fixed: bytes  # names the tools, instructions and settings before them
     time: float
 
 
 class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One stored request. Its size depends on the newest exchange, not on the whole history."""
+
     version: int
     conversation: str
     time: float

@@ -1,6 +1,6 @@
 """Editors decide the lossless edits that go into the ledger.
 
-Each maps the situation and the edits so far to new edits. If one fails, what it is in charge of is
+Each maps the context and the edits so far to new edits. If one fails, what it is in charge of is
 withdrawn, so that nothing that it should have kept up to date goes out stale.
 """
 
@@ -13,6 +13,8 @@ from planners.edits.model import Edits
 
 
 class Editor(NamedTuple):
+    """One kind of edit. `name` is the `stage` label of its failures."""
+
     name: str
     plan: Callable[[PlanContext, Edits], Edits]
     withdraw: Callable[[Edits], Edits] = lambda edits: edits

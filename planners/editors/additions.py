@@ -1,4 +1,4 @@
-"""Lines added to the instructions of a conversation that is certainly the same become records."""
+"""Lines added to the instructions become records, in a conversation that is proven to be the same."""
 
 from collections import Counter
 

@@ -14,6 +14,8 @@ _READABLE = (1, 2)
 
 
 class LedgerEntry(Struct, frozen=True, kw_only=True):
+    """How one request's edits differ from those of the entry before."""
+
     version: int = VERSION
     parent: str  # empty when the entry stands alone
     since: float  # when the oldest entry that it depends on was written
@@ -31,7 +33,7 @@ class Head(Struct, frozen=True):
 
 
 def entry_for(head: Head, edits: Edits, now: float, max_age: float) -> LedgerEntry:
-    """Start afresh before the entries that it depends on expire."""
+    """The entry that leads from `head` to `edits`. If the chain is near expiry, it starts a new one."""
     extends = head.id and now - head.since < max_age
     old = head.edits if extends else NO_EDITS
     pairs = enumerate(zip(old.records, edits.records, strict=False))

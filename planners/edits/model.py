@@ -13,6 +13,8 @@ BodyKind = Literal["text", "delta", "tombstone"]
 
 
 class Record(Struct, frozen=True, array_like=True):
+    """One revision of a piece of state, inserted into the prompt as a message."""
+
     key: str
     kind: BodyKind
     body: str  # a delta's is JSON with sorted keys
@@ -24,6 +26,8 @@ class Record(Struct, frozen=True, array_like=True):
 
 
 class Compaction(Struct, frozen=True):
+    """A cut that is in force, with what replaces the messages that it leaves out."""
+
     id: str  # a digest of the summary and its range
     cut: Cut
     archived: int  # how many messages its checkpoint holds
@@ -41,12 +45,16 @@ class Pin(Struct, frozen=True):
 
 
 class ToolChange(Struct, frozen=True):
+    """Tools that were added or removed in mid-conversation, before message `at`."""
+
     at: int
     added: tuple[str, ...]
     removed: tuple[str, ...]
 
 
 class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """All that the prompt as sent differs by from the client's. The ledger stores these field names."""
+
     compaction: Compaction | None = None
     records: tuple[Record, ...] = ()
     delimiter: str = ""
@@ -60,7 +68,7 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     shard: int = 0
 
     def within(self, shared_messages: int) -> "Edits":
-        """What still applies to a history that shares only its first `reach` messages with this one."""
+        """What still applies to a history that has only its first `shared_messages` in common."""
         compaction = self.compaction
         if compaction and compaction.archived > shared_messages:
             stubs = tuple(stub for stub in compaction.cut.stubs if stub.index < shared_messages)

@@ -7,7 +7,7 @@ from planners.edits.model import Compaction, Edits
 
 
 def after_edit(context: PlanContext, before: Edits, after: Edits) -> Edits:
-    """Stale reasoning goes once, when the prefix changes. What is reasoned later is valid and stays."""
+    """Mark the reasoning so far as stale, if this edit changes the prefix that it is signed for."""
     if after.compaction and not is_readable(context, after.compaction):
         after = replace(after, compaction=None)
     if context.foreign and context.has_reasoning:

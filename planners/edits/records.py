@@ -71,7 +71,7 @@ def _record(number: int, item: _Stated) -> Record:
 
 
 def record_digest(record: Record) -> bytes:
-    """Never stored, so that it cannot disagree with the record."""
+    """What tells a changed record from a repeated one. It is computed each time, never stored."""
     return digest(record.authority, record.retention, record.kind, record.body)
 
 

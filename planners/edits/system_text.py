@@ -39,12 +39,16 @@ _MAY_HOLD_ONE = re.compile(r"\d|day|[a-f]{8}|[Nn]once|cch")
 
 
 class Slot(NamedTuple):
+    """Where a date, time or nonce stands in a line."""
+
     id: bytes  # the same wherever its line stands, and whatever its value
     start: int
     end: int
 
 
 class Line(NamedTuple):
+    """One line of the instructions."""
+
     segment: int
     part: int
     text: str
@@ -54,6 +58,8 @@ class Line(NamedTuple):
 
 
 class SystemText:
+    """A prompt's instructions, split so that they can be compared with others and rewritten."""
+
     def __init__(self, prompt: Prompt) -> None:
         breaks = (segment.parts + segment.raw.count(b"\\n") for segment in prompt.system)
         searched = prompt.system.size <= MOST_BYTES and sum(breaks) <= MOST_LINES
@@ -69,7 +75,7 @@ class SystemText:
 
     @cached_property
     def value_ids(self) -> bytes:
-        """Each slot's id beside a digest of its value. Clocks stand near either end of a long text."""
+        """Each slot's id beside a digest of its value. Of many slots, the first and last are kept."""
         pairs = [slot + digest(value)[:SLOT_BYTES] for slot, value in self.values.items()]
         half = MOST_SLOTS // 2
         return b"".join(pairs if len(pairs) <= MOST_SLOTS else pairs[:half] + pairs[-half:])

@@ -1,4 +1,4 @@
-"""The last stage: what we send must break no rule that the client's own request kept."""
+"""Check that an edited prompt breaks no rule of its dialect that the client's own request kept."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from providers.prompt import Prompt
 
 
 class InvalidEdit(Exception):
-    pass
+    """Our edit would have the provider refuse the request."""
 
 
 def check_history(received: Prompt, sent: Prompt) -> None:

@@ -12,6 +12,8 @@ NEIGHBOURS = 16  # the most memories that it meets under each
 
 
 class Cluster(Struct, frozen=True):
+    """Near-duplicate memories, with the similarity of the closest two."""
+
     ids: tuple[str, ...]
     score: float
 

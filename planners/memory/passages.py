@@ -26,6 +26,8 @@ _DEFINED = re.compile(r"\b(?:def|class|function|fn|func|struct|enum|interface|ty
 
 
 class Span(NamedTuple):
+    """Where a passage lies in the history."""
+
     message: int
     part: int
     start: int
@@ -37,6 +39,8 @@ class Span(NamedTuple):
 
 
 class Mention(NamedTuple):
+    """A passage in which a name occurs."""
+
     place: Span
     defines: bool  # the name's definition, or the start of what a call that named it returned
 
@@ -98,7 +102,7 @@ def choose(
     live: Mapping[str, str],
     tokens: int,
 ) -> list[RecordUpdate]:
-    """The few passages that best explain names of which the prompt has no other trace than the digest's."""
+    """The few passages that best explain those of the turn's names that only the cut still holds."""
     asked = find_asked_names(turn, index)
     if not asked:
         return []

@@ -1,4 +1,4 @@
-"""What the background model is asked, and what is believed of its answers."""
+"""The background model's prompts for memory, and the checks on its answers."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -91,7 +91,7 @@ def read_consolidation(answer: str, sources: Sequence[MemoryEntry]) -> list[Fact
 
 
 def _check_coverage(facts: list[Fact], sources: Sequence[MemoryEntry]) -> list[Fact]:
-    """Well-formed nonsense must not take a memory out of recall."""
+    """Refuse an answer that has lost most of a source's terms, however well formed it is."""
     kept = set(terms(" ".join(text for fact in facts for text in (fact.title, fact.body, *fact.tags))))
     for source in sources:
         said = index_memory(source).terms

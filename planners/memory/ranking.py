@@ -1,4 +1,4 @@
-"""Which memories a question is about. An index nominates a few, and all scoring happens here."""
+"""Rank memories for a query. The index supplies a few candidates, and all scoring happens here."""
 
 import heapq
 import math
@@ -18,6 +18,8 @@ RUNNER_UP = 0.4  # the share of the best score below which a match is noise
 
 
 class IndexedMemory(Struct, frozen=True):
+    """A memory, with the terms under which it is indexed."""
+
     entry: MemoryEntry
     terms: frozenset[str]
 
@@ -33,6 +35,8 @@ class Frequencies(Struct, frozen=True):
 
 
 class SearchHit(Struct, frozen=True):
+    """A memory that a search found."""
+
     entry: MemoryEntry
     score: float
     significant: bool  # strong enough to put into a prompt unasked

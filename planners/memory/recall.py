@@ -34,7 +34,7 @@ Recall = Callable[[Question], Awaitable[Sequence[RecordUpdate]]]
 
 def make_question(context: PlanContext, edits: Edits) -> Question | None:
     prompt, point = context.prompt, context.insertion_point
-    if not point or context.hints.purpose != "general":  # a side call would only be distracted
+    if not point or context.hints.purpose != "general":  # it would distract a classifier or a summary
         return None
     history, records = History(prompt.dialect, prompt.messages), _without_this_turn(context, edits).records
     return Question(
@@ -57,7 +57,7 @@ def with_recalled(context: PlanContext, edits: Edits, found: Sequence[RecordUpda
 
 
 def _without_this_turn(context: PlanContext, edits: Edits) -> Edits:
-    """The same request may come again after a memory has changed, so its turn is recalled for afresh."""
+    """For a repeated request, drop what was recalled the first time: a memory may have changed."""
     if not context.match.repeat:
         return edits
     point = context.insertion_point

@@ -29,6 +29,8 @@ _PRICE_KEYS = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write
 
 
 class Listing(Struct, frozen=True):
+    """What the price list says of one model."""
+
     window: int | None  # the whole window, output included
     rates: tuple[Rates, ...]
 

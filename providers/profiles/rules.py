@@ -31,6 +31,8 @@ class _Heading(Struct):
 
 
 class Rule(Struct, frozen=True):
+    """One `[[profiles]]` table: the calls that it covers, and the fields that it sets."""
+
     kinds: tuple[str, ...]
     models: tuple[str, ...]
     dialects: tuple[str, ...]

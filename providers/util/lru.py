@@ -12,6 +12,8 @@ ENTRY_BYTES = 300  # the key, the slot and the objects around a small value
 
 
 class Lru(Generic[K, V]):
+    """Evicts the least recently used. Each entry counts as its `size` plus `ENTRY_BYTES`."""
+
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._entries: OrderedDict[K, tuple[V, int]] = OrderedDict()

@@ -26,7 +26,7 @@ _SLICE = 1 << 20
 
 
 class InvalidJson(ValueError):
-    pass
+    """The bytes are not JSON."""
 
 
 class WrongShape(ValueError):

@@ -1,4 +1,4 @@
-"""The built-in checkpoint provider: raw messages in the store, and the way back to them.
+"""The built-in checkpoint provider: raw messages in the store, and reading them back.
 
 A checkpoint holds only the messages added since the one before, so a conversation is a chain of them.
 """
@@ -38,11 +38,11 @@ Items = list[bytes]
 
 
 class InUse(Exception):
-    """Later checkpoints hold only what came after this one."""
+    """A checkpoint cannot be deleted alone, because later ones build on it."""
 
 
 class Archive:
-    """Where `tenant` may be None, that means any tenant, at the cost of a scan."""
+    """Saves, reads and deletes checkpoints. A `tenant` of None means any, at the cost of a scan."""
 
     def __init__(self, store: Store, days: float, quota: Quota | None = None) -> None:
         self._store, self._ttl, self._quota = store, days * 86400, quota

@@ -8,6 +8,8 @@ from providers.content import Message
 
 
 class CheckpointInfo(Struct):
+    """Whose a checkpoint is and why it was taken. Plug-ins and the webhook receive these fields."""
+
     id: str  # 24 hex digits, determined by the history
     tenant: str
     conversation: str
@@ -21,6 +23,8 @@ class CheckpointInfo(Struct):
 
 
 class Checkpoint(CheckpointInfo):
+    """A history that is about to be saved."""
+
     head: bytes  # a JSON object of the request's other fields, such as system and tools
     raw: Sequence[bytes]  # the whole history, each message exactly as the client sent it
     messages: Sequence[Message]  # the same, perhaps parsed on demand

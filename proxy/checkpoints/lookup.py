@@ -7,11 +7,11 @@ from proxy.store.base import Store
 
 
 class NotFound(Exception):
-    pass
+    """No checkpoint or conversation has this id."""
 
 
 class Ambiguous(Exception):
-    pass
+    """Several tenants have a conversation with this id."""
 
 
 async def find_record(archive: Archive, tenant: str | None, name: str) -> CheckpointRecord:

@@ -16,6 +16,8 @@ _CONTEXT_CHARS = 60
 
 
 class Original(Struct):
+    """A conversation as the client sent it, read back from the archive."""
+
     record: CheckpointRecord
     head: bytes
     raw: list[bytes]
@@ -38,6 +40,8 @@ class Original(Struct):
 
 
 class Hit(Struct):
+    """An archived message that holds a searched phrase."""
+
     record: CheckpointRecord
     index: int
     role: str

@@ -38,6 +38,8 @@ class ProviderFailed(Exception):
 
 
 class Plugin:
+    """Calls a checkpoint provider with the arguments that its version and signature take."""
+
     def __init__(self, name: str, provider: CheckpointProvider) -> None:
         self.name, self._save = name, provider.save
         self.version = getattr(provider, "checkpoint_version", 1)

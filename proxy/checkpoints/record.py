@@ -1,4 +1,4 @@
-"""How a checkpoint lies in the store.
+"""The stored format of a checkpoint.
 
     t:TENANT:checkpoint:{ID}          `record`, and a field named for each piece ever written for it
     t:TENANT:archive:{ID}:DIGEST      one compressed piece in `data`
@@ -26,6 +26,8 @@ class UnreadableArchive(Exception):
 
 
 class CheckpointRecord(CheckpointInfo):
+    """The stored description of a checkpoint, which names its compressed pieces."""
+
     count: int  # messages in the whole history, of which this checkpoint holds those from `start`
     size: int  # the bytes that it holds, before compression
     pieces: list[str]

@@ -1,4 +1,4 @@
-"""The admin API's way back to archived conversations, and the manual trigger of compaction."""
+"""The admin API's routes for archived conversations, and for asking for a compaction."""
 
 import asyncio
 import json

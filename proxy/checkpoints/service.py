@@ -25,8 +25,10 @@ _NO_PROVIDER = (
 
 
 class Checkpointer:
-    """`extra` providers are prefixd's own. They keep no full copy, so they neither satisfy nor block,
-    and they are called only once the request has been accepted.
+    """Saves to the archive, then calls the plug-ins and the webhook.
+
+    `extra` providers are prefixd's own, and run only once the request has been accepted. They keep no
+    full copy, so they do not count for `checkpoint_required`.
     """
 
     def __init__(
@@ -50,7 +52,7 @@ class Checkpointer:
 
     @asynccontextmanager
     async def holding(self, checkpoint: Checkpoint, writes: ProvisionalWrites) -> AsyncIterator[None]:
-        """Surrounds a request's `save`, which it may share. What it saves lasts only if `writes` are kept."""
+        """Wrap `save` in this, so that the checkpoint is deleted again if `writes` are undone."""
         with _archiving(checkpoint):
             hold = await self.archive.hold(checkpoint)
         try:

@@ -22,6 +22,8 @@ class _Transient(ProviderFailed):
 
 
 class Webhook:
+    """Signs and posts each checkpoint, and retries a failure that may pass."""
+
     checkpoint_version = 2
 
     def __init__(self, http: httpx.AsyncClient, url: str, secret: str, clock: Callable[[], float]) -> None:

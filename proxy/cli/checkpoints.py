@@ -1,4 +1,4 @@
-"""`prefixd checkpoints`: the way back to what compaction took out of a prompt, straight from the store."""
+"""`prefixd checkpoints`: read what compaction took out of prompts, straight from the store."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""What the commands say to a terminal, which a user's text must not steer."""
+"""Messages to the terminal, with any control characters in users' text escaped."""
 
 import re
 import sys

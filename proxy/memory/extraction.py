@@ -114,7 +114,7 @@ class Extractor:
         return True
 
     async def _remember(self, tenant: str, project: str, conversation: str, fact: Fact) -> None:
-        """What is known adds nothing, and news under a known title is merged into that memory."""
+        """Skip a known fact, merge one into the memory with its title, or else create a memory."""
         matches = await self._repository.search(tenant, [project], [fact.body, fact.title])
         for entry in (match.entry for match in matches):
             if fold_text(entry.title) == fold_text(fact.title):

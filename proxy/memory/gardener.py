@@ -48,6 +48,8 @@ class WorkItem:
 
 @dataclass(slots=True)
 class Pass:
+    """The counts of one pass of a run, or why it was skipped."""
+
     name: str
     skipped: str | None = None
     counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by tenant
@@ -111,7 +113,7 @@ class Gardener:
         return done
 
     async def _worklist(self, done: Pass) -> list[tuple[int, WorkItem]]:
-        """Worst first. What the model declined stays off, and what failed goes last, or both would
+        """Most urgent first. What the model declined is left out and what failed goes last, or they would
         use up the cap on every run."""
         find = self._blobs if done.name == "blobs" else self._clusters
         worklist = []

@@ -22,6 +22,8 @@ CACHED_NAMES = 100_000  # in all passage indexes together
 
 
 class Recaller:
+    """Answers planning's question with the records to append."""
+
     def __init__(self, settings: MemorySettings, store: GuardedStore, repository: Repository) -> None:
         self._settings, self._store, self._repository = settings, store, repository
         self._indexes: Lru[tuple[object, ...], asyncio.Future[passages.Index]] = Lru(CACHED_NAMES)
@@ -54,7 +56,7 @@ class Recaller:
         )
 
     async def _successors(self, tenant: str, entries: Sequence[MemoryEntry]) -> list[MemoryEntry]:
-        """Withdrawing a memory must not take its fact away."""
+        """The active memories that superseded these, to be recalled in their place."""
         active: list[MemoryEntry] = []
         for _ in range(GENERATIONS):
             entries = await self._repository.fetch(tenant, [id for e in entries for id in e.superseded_by])

@@ -28,6 +28,8 @@ Revision = tuple[IndexedMemory | None, MemoryEntry | None]  # a memory before an
 
 
 class MemoryNotFound(Exception):
+    """The tenant has no memory with this id."""
+
     def __init__(self, id: str) -> None:
         super().__init__(f"There is no memory {id!r}.")
 

@@ -22,6 +22,8 @@ MAX_BODY = 1 << 20
 
 
 class NewMemory(Fact, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The body of `POST /memories`."""
+
     project: str | None = None  # global, or that of the memories it supersedes
     supersedes: tuple[str, ...] = ()
 

@@ -24,6 +24,8 @@ SCHEDULE_POLL_SECONDS = 300
 
 
 class Memory:
+    """Builds memory's parts, runs their background jobs, and erases their data."""
+
     def __init__(
         self,
         settings: Settings,

@@ -76,7 +76,11 @@ def suppress_provider_compaction(context: PlanContext, draft: Draft) -> Draft:
 
 
 def is_worth_keeping(call: Call, outcome: Outcome) -> bool:
-    """A call that was lost may have been cached, so its edits are kept, unless its key could be made up."""
+    """Whether to keep what a call stored.
+
+    One that got no answer may still have been cached, so its edits stay, unless its API key has never
+    worked: made-up keys must not fill the store.
+    """
     stored = call.request.stored
     if outcome.answered or outcome.refused or stored is None:
         return outcome.answered

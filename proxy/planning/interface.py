@@ -3,7 +3,7 @@
     request = await planning.read(dialect, body, tenant, headers)
     report = await planning.send(request, target, sender)    # again for each fallback target
 
-Planning calls the `Sender`, so the order of the steps is its own affair.
+Planning calls the `Sender`, so no caller can take the steps out of order.
 """
 
 from dataclasses import dataclass, field

@@ -34,7 +34,7 @@ from proxy.store.provisional import ProvisionalWrites
 from proxy.store.write_behind import WriteBehind
 from proxy.tasks import Tasks
 
-# Loading the vocabulary would slow the first requests, so it gets what the imports have left of this.
+# Start-up waits for the vocabulary until the process has used this much CPU, imports included.
 _START_SECONDS = 1.5
 
 

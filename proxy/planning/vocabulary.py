@@ -14,6 +14,8 @@ _LOADING = threading.Lock()
 
 
 class Vocabulary:
+    """Loads tiktoken's vocabulary in a thread, and gives it to `counter`."""
+
     def __init__(self) -> None:
         self.counter = TokenCounter()
         self._loader = threading.Thread(target=self._load, name="vocabulary", daemon=True)

@@ -1,4 +1,4 @@
-"""The door to the provider routes: who is let in, how many at once, and what is said when it goes wrong."""
+"""The entry to the provider routes: authentication, the limit on open requests, and errors."""
 
 import asyncio
 import logging
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class ProxyApp:
+    """The ASGI application for every route that goes to a provider."""
+
     def __init__(
         self,
         settings: Settings,

@@ -21,7 +21,7 @@ _READERS: dict[str, Callable[[io.BytesIO], Callable[[int], bytes]]] = {
 
 
 class Bodies:
-    """One worker's account of the bytes that it holds."""
+    """The bytes of all request bodies that one worker holds, and the limits on them."""
 
     def __init__(self, settings: ServerSettings) -> None:
         self.held = 0
@@ -29,7 +29,7 @@ class Bodies:
 
 
 class Body:
-    """One request's body, on the worker's account from its first byte until `release`."""
+    """One request's body, counted in `Bodies` from its first byte until `release`."""
 
     __slots__ = ("_bodies", "_held", "encoding", "plain", "raw")
 
@@ -51,7 +51,7 @@ class Body:
         self.plain = await self._decompress(tenant) if encoding else self.raw
 
     def hold(self, size: int) -> None:
-        """Count memory that the request holds beside its body. Only other requests can crowd it out."""
+        """Count more memory. Raises `Busy` past the budget, unless this is the only request."""
         bodies, others = self._bodies, self._bodies.held - self._held
         self._held += size
         bodies.held += size

@@ -23,11 +23,11 @@ _NO_ANSWER = {
 
 
 class ClientLeft(Exception):
-    pass
+    """The client closed its connection, or stopped reading."""
 
 
 class Downstream:
-    """Inside `with client:`, the client's leaving interrupts whatever is awaited with `ClientLeft`.
+    """The client's connection. Inside `with client:`, a disconnect raises `ClientLeft` from any await.
 
     Planning runs outside it, so that it is never cut off half done.
     """

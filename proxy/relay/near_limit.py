@@ -24,12 +24,14 @@ _HEAD_BYTES = 64 << 10
 
 
 class NearLimit:
+    """Decides whether a large request gets an overflow error, so that its client compacts."""
+
     def __init__(self, settings: ServerSettings, store: Store, clock: Callable[[], float]) -> None:
         self.bytes = settings.max_body_bytes * NEAR_SHARE
         self._store, self._clock = store, clock
 
     async def should_ask(self, received: ParsedRequest) -> bool:
-        """If so, that is on record. A client that could not be remembered would be asked for ever."""
+        """True only once that is stored, or the client's request for a summary would be refused too."""
         prompt, hints, now = received.prompt, received.hints, self._clock()
         if not (prompt and prompt.messages) or hints.mode == "observe" or hints.purpose == "compaction":
             return False

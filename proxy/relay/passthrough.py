@@ -38,6 +38,8 @@ _REFUSED_BODY = (400, 422)
 
 
 class Passthrough:
+    """Relays a request and its response without reading them."""
+
     def __init__(
         self,
         settings: Settings,

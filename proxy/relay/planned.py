@@ -22,6 +22,8 @@ from proxy.upstream.routing import Destination, Routes
 
 
 class PlannedRelay:
+    """Serves the routes that are planned."""
+
     def __init__(
         self,
         settings: Settings,
@@ -98,7 +100,7 @@ class PlannedRelay:
             self._metrics.fallbacks.labels(destination.upstream.name).inc()
 
     async def _ask_to_compact(self, job: Job) -> None:
-        """A client that we compact for sees small usage and grows for ever. Overflow makes it act."""
+        """Answer with an overflow error. The client sees only compacted usage, so nothing else stops it."""
         replies, tokens = job.incoming.dialect.replies, job.request.parsed.tokens
         limit = int(tokens * NEAR_SHARE)
         self._metrics.count_refusal(400, "near_size_limit", job.incoming.caller.tenant)
@@ -115,7 +117,7 @@ class PlannedRelay:
 
 
 def _in_order(destinations: list[Destination], home: str, stateful: bool, tenant: str) -> list[Destination]:
-    """The upstream that holds the conversation's cache goes first, and resting ones are passed over."""
+    """The upstream that holds the conversation's cache goes first, and open circuits are skipped."""
     ordered = sorted(destinations, key=lambda each: each.upstream.name != home)
     if stateful:
         ordered = [each for each in ordered if each.upstream is ordered[0].upstream]

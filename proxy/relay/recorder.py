@@ -37,7 +37,7 @@ _HINTS = OWN_HEADERS - {"x-prefixd-mode"} | {"anthropic-beta"}
 
 
 class Recorder:
-    """No request waits for it. Each line is one append, so that workers can share the file."""
+    """Writes in a thread. Each line is one append, so that workers can share the file."""
 
     def __init__(self, settings: JournalSettings) -> None:
         self._path = Path(settings.record).expanduser() if settings.record else None

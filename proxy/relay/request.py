@@ -22,6 +22,8 @@ _BASE_SEGMENTS = ("v1", "openai")
 
 
 class Route(NamedTuple):
+    """What a request's path asks for."""
+
     path: str  # what `Upstream.url` takes
     api_path: str  # the same in the vendors' plain form, `/v1/…`, unless it lies outside that
     dialect: Dialect | None  # set on a dialect's own route, and those under it
@@ -29,6 +31,8 @@ class Route(NamedTuple):
 
 @dataclass(slots=True)
 class HttpRequest:
+    """A request's head, and its caller."""
+
     method: str
     route: Route
     query: str

@@ -25,6 +25,8 @@ _VARIES_BY = ("anthropic-", "openai-")
 
 
 class CachedResponse(msgspec.Struct, frozen=True):
+    """A stored response, with what its report needs."""
+
     time: float
     content_type: str
     body: bytes
@@ -35,7 +37,7 @@ class CachedResponse(msgspec.Struct, frozen=True):
 
 
 class Recording:
-    """What the client is sent, for as long as it fits."""
+    """A copy of the response that the client is sent, unless it outgrows the limit."""
 
     def __init__(self, limit: int) -> None:
         self.chunks: list[bytes] = []
@@ -54,6 +56,8 @@ class Recording:
 
 @dataclass(slots=True)
 class CacheLookup:
+    """A cached response, or else the recording in which to collect one."""
+
     result: str
     entry: CachedResponse | None = None
     recording: Recording | None = None
@@ -61,6 +65,8 @@ class CacheLookup:
 
 
 class ResponseCache:
+    """Answers from the store, and has identical requests in flight wait for the first."""
+
     def __init__(
         self,
         settings: UpstreamSettings,
@@ -169,7 +175,7 @@ class ResponseCache:
     async def _save(
         self, key: str, flight: asyncio.Future[CachedResponse | None], entry: CachedResponse | None
     ) -> None:
-        """The flight goes on answering until the store can."""
+        """Until the write is done, identical requests are answered from `flight`."""
         try:
             if entry:
                 with suppress(StoreError):

@@ -18,6 +18,8 @@ _MAX_HELD = 1 << 20  # a Responses stream opens with two copies of the request's
 
 
 class BufferedResponse:
+    """A response that was read whole."""
+
     first_content: float | None = None
 
     def __init__(self, response: Response, body: bytes, replies: ReplyFormat) -> None:
@@ -40,6 +42,8 @@ class BufferedResponse:
 
 
 class StreamedResponse:
+    """A stream of events, which is read as it is relayed."""
+
     def __init__(self, response: Response, reader: StreamReader, tenant: str) -> None:
         self.response, self._reader, self._tenant = response, reader, tenant
         self.first_content: float | None = None

@@ -1,4 +1,4 @@
-"""One request's dealings with one upstream: attempts, until one is delivered or given up."""
+"""Send a planned request to one upstream, retry it, and deliver the answer."""
 
 import asyncio
 import time
@@ -58,7 +58,7 @@ def target_of(
 
 
 class UpstreamSender:
-    """The `Sender` for one upstream. It retries what time may cure, and delivers the answer."""
+    """The `Sender` for one upstream. It retries transient failures, and returns others to planning."""
 
     _call: UpstreamCall  # the latest attempt
     _outgoing: Outgoing

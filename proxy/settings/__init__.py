@@ -37,6 +37,8 @@ class Settings(
     UpstreamSettings,
     ServerSettings,
 ):
+    """The groups of settings, as one model."""
+
     model_config = SettingsConfigDict(
         extra="forbid",
         env_prefix="PREFIXD_",

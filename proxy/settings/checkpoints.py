@@ -10,6 +10,8 @@ PLUGIN_GROUP = "prefixd.checkpoints"
 
 
 class CheckpointSettings(BaseModel):
+    """Who must save a history before it is cut, and how long the archive keeps it."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
     checkpoint_required: bool = Field(

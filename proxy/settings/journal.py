@@ -4,6 +4,8 @@ from pydantic import BaseModel, Field
 
 
 class JournalSettings(BaseModel):
+    """How much is kept about past calls."""
+
     journal_days: int = Field(
         7,
         gt=0,

@@ -4,6 +4,8 @@ from pydantic import BaseModel, Field
 
 
 class MemorySettings(BaseModel):
+    """Extraction, recall and the gardener."""
+
     memory_extract: bool = Field(
         False,
         description="At each checkpoint, have the background model extract durable facts into the "

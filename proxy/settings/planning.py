@@ -8,6 +8,8 @@ Mode = Literal["observe", "plan", "economy"]
 
 
 class PlanningSettings(BaseModel):
+    """The mode, the guards, and the optional ways of using the cache."""
+
     mode: Mode = Field(
         "plan",
         description="`observe` changes no byte; `plan` makes lossless edits and compacts when a guard trips; "
@@ -19,7 +21,7 @@ class PlanningSettings(BaseModel):
         gt=0,
         le=100,
         description="Percent guard: the share of the input window at which to compact. Unset, it is 85, "
-        "and stands down for clients that compact by themselves.",
+        "and is off for clients that compact by themselves.",
     )
     max_tokens: int | None = Field(None, gt=0, description="Token guard: a budget for one prompt.")
     window: int | None = Field(None, gt=0, description="The input window of every model, in tokens.")

@@ -27,6 +27,8 @@ def is_loopback(host: str) -> bool:
 
 
 class ProxyKey(BaseModel):
+    """A key that prefixd accepts, and the tenant that it names."""
+
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
     tenant: Name
@@ -44,6 +46,8 @@ class ProxyKey(BaseModel):
 
 
 class ServerSettings(BaseModel):
+    """The listener, its limits and its shutdown."""
+
     host: str = Field(default="127.0.0.1", min_length=1, description="The address to listen on.")
     port: int = Field(default=8787, ge=0, le=65535, description="The port to listen on.")
     workers: int = Field(default=1, gt=0, description="Worker processes.")
@@ -81,6 +85,8 @@ class ServerSettings(BaseModel):
 
 
 class AccessSettings(BaseModel):
+    """Tokens, tenants, and the hosts and origins that are let in."""
+
     admin_token: Secret | None = Field(default=None, description="The token for all of the admin API.")
     read_token: Secret | None = Field(
         default=None, description="The token for the dashboard and for reading."

@@ -10,6 +10,8 @@ REDIS_SCHEMES = ("redis", "rediss", "redis+cluster", "rediss+cluster", "unix")
 
 
 class StorageSettings(BaseModel):
+    """Which store is used, and its limits."""
+
     model_config = ConfigDict(hide_input_in_errors=True)  # the URL may hold a password
 
     store: str = Field(

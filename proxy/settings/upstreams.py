@@ -41,6 +41,8 @@ Kind = Annotated[str, AfterValidator(_known_kind)]
 
 
 class Fallback(BaseModel):
+    """The upstream, and perhaps the other model, to try after a failure."""
+
     model_config = ConfigDict(extra="forbid")
 
     upstream: Name
@@ -80,6 +82,8 @@ class UpstreamEntry(BaseModel):
 
 
 class UpstreamSettings(BaseModel):
+    """Upstreams, timeouts, retries, throttles and the background model."""
+
     openai_url: Url = Field(default="https://api.openai.com", description="The address of OpenAI's API.")
     openai_key: Secret | None = Field(
         default=None, description="A key for OpenAI, used in place of the caller's."
@@ -129,7 +133,7 @@ class UpstreamSettings(BaseModel):
         default=5, gt=0, description="Failures in a row that open a healthy upstream's circuit."
     )
     breaker_seconds: float = Field(
-        default=5, gt=0, description="An open circuit's first rest; it doubles from there."
+        default=5, gt=0, description="Seconds that a circuit first stays open; each failed probe doubles it."
     )
     upstream_max_active: int = Field(
         default=2048, gt=0, description="One worker's open calls to one upstream."

@@ -1,4 +1,4 @@
-"""Where memories and their inverted index lie. The two change together, or not at all."""
+"""The interface to stored memories and their inverted index, which change together or not at all."""
 
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
@@ -14,6 +14,8 @@ TIMEOUT = 10  # for administration and jobs; a request gives up on recall much s
 
 
 class Row(Struct, frozen=True):
+    """One memory as the index stores it."""
+
     revision: int
     document: str  # one line of ASCII
     tokens: Sequence[str]  # hex digests, under each of which the index lists this row

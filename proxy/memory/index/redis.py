@@ -73,6 +73,8 @@ _ERASE = Script("return redis.call('UNLINK', unpack(KEYS))")
 
 
 class RedisIndex:
+    """The `MemoryIndex` on Redis."""
+
     def __init__(self, store: RedisStore) -> None:
         self._store = store
 

@@ -43,6 +43,8 @@ _POSTINGS = """(SELECT group_concat(id, ' ') FROM (
 
 
 class SqliteIndex:
+    """The `MemoryIndex` on SQLite."""
+
     def __init__(self, store: SqliteStore) -> None:
         self._store = store
         self._prepared = False

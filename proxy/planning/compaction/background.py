@@ -33,7 +33,7 @@ _MOST_JOBS = 64
 
 
 class BackgroundCompaction:
-    """A job outlives its request's report, so `count_failure` is told of each stage that fails in it."""
+    """Runs one job a conversation. Its report is already out, so failures go to `count_failure`."""
 
     def __init__(
         self, stores: Stores, cuts: Cuts, summariser: Summariser, count_failure: Callable[[str], None]

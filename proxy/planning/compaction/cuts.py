@@ -22,7 +22,7 @@ from proxy.tasks import Tasks
 
 
 class Cuts:
-    """Requests that need the same work at the same time share one job."""
+    """Proposes and saves cuts. Requests that need the same work at the same time share one task."""
 
     def __init__(self, checkpointer: Checkpointer) -> None:
         self._checkpointer = checkpointer

@@ -69,7 +69,7 @@ class Summariser:
         raise CallFailed("the provider did not compact")
 
     async def _in_chunks(self, plan: Plan) -> str:
-        """A window is never guessed: the chunks shrink until the model takes them."""
+        """The model's window is unknown, so the chunks are halved until it accepts them."""
         while True:
             chunks = await asyncio.to_thread(summary_prompts.chunks, plan.draft.prompt, self._chunk_chars)
             try:

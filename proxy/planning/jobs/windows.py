@@ -1,4 +1,4 @@
-"""Windows that servers state in their model lists."""
+"""Ask a server's model list for a model's context window."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,7 +14,7 @@ _MOST_BYTES = 1 << 18
 
 
 class Windows:
-    """A listed window holds for all tenants. A failure is one tenant's, whose key may be at fault."""
+    """Caches windows for all tenants, but failures for each, since its key may be at fault."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock

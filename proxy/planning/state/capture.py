@@ -16,7 +16,7 @@ from proxy.planning.state.overlay import StoreOverlay
 from proxy.store.base import Change, Put
 
 _FIELD = "text"
-_FIRST = b""  # names a conversation's first message, which no outline does once it has a reply
+_FIRST = b""  # the key of the first message, whose own digest later turns do not keep
 _TTL = 86400
 _MOST_CHARS, _MOST_TEXTS = 200_000, 256
 _DIFF_LINES, _LINE_CHARS = 24, 200

@@ -24,7 +24,10 @@ _RECORD_BYTES = 16  # the records themselves are shared with the head before
 
 
 class Ledger:
-    """`generation` changes when the store is flushed. A head from an earlier one has lost its entries."""
+    """Reads and writes entries, and caches what they add up to.
+
+    `generation` changes when the store is flushed, which shows that a cached head has lost its entries.
+    """
 
     def __init__(self, overlay: StoreOverlay, ttl: float, max_bytes: int) -> None:
         self._overlay = overlay
@@ -87,7 +90,7 @@ class Ledger:
 
 
 def _slot(context: PlanContext, draft: Draft) -> str:
-    """Requests share a slot when either's decision would serve the other."""
+    """The key of a new entry. Requests get the same one when either's edits would serve the other."""
     hints, compaction, result = context.hints, draft.edits.compaction, draft.guard.compaction
     circumstances = [context.upstream, context.model, hints.mode, str((hints.caching, context.match.proven))]
     # Whoever adopts an entry must have saved, and so holds, the checkpoint that it names.

@@ -78,7 +78,7 @@ class StoreOverlay:
 
 
 class WriteOnce:
-    """Values on which all replicas must agree: the first to be offered stands, and is cached."""
+    """Values on which all replicas must agree: the first one stored wins, and is cached."""
 
     def __init__(self, overlay: StoreOverlay, ttl: float, max_bytes: int, clock: Callable[[], float]) -> None:
         self._overlay, self._ttl, self._clock = overlay, ttl, clock

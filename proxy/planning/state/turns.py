@@ -25,7 +25,7 @@ _unpack = unpacker(Turn, TURN_VERSION)
 
 
 class TurnStore:
-    """Each turn is kept under the digest of its history, in a field named by its variant."""
+    """Stores each turn under the digest of its history, in a field named by its variant."""
 
     def __init__(self, overlay: StoreOverlay, ttl: float) -> None:
         self._overlay, self._ttl = overlay, ttl
@@ -52,7 +52,7 @@ class TurnStore:
         if not (previous and same and previous.time // period == turn.time // period):
             key = keys.conversation(context.tenant, turn.conversation)
             changes.append(Put(key, keys.OWNER, turn.conversation.encode(), self._ttl + period))
-        # Any earlier turn tells another replica the same edits, but only this one tells it whose they are.
+        # Write at once if another replica needs this very turn to recognise the conversation.
         urgent = not previous or bool(plan.draft.edits.records and not turn.unique_from)
         self._overlay.write_later(changes, urgent=urgent)
 
@@ -112,7 +112,7 @@ def session_key(tenant: str, identity: bytes, template: bytes, toolset: bytes) -
 
 
 def _earlier_ends(messages: Segments) -> Iterator[tuple[int, bytes]]:
-    """Past the nearest few, one pass over the history names them all."""
+    """The length and digest of the history at each earlier request, newest first."""
     starts = messages.exchanges()
     for length in islice(starts, _NEAR):
         yield length, messages.digest(length)
