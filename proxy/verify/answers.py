@@ -19,6 +19,8 @@ class BadAnswers(Exception):
 
 
 class Cost(Struct, frozen=True):
+    """What calls used, in tokens and in dollars."""
+
     tokens: int = 0  # input and output
     dollars: float = 0.0  # of the models that have a price
 
@@ -27,6 +29,8 @@ class Cost(Struct, frozen=True):
 
 
 class SavedAnswer(Struct, frozen=True, kw_only=True):
+    """One answer of the model, kept so that a repeated run does not pay for it again."""
+
     version: int = VERSION
     key: str  # names the request, its upstream, and which of the three asks it was
     action: Action

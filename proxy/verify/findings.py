@@ -25,6 +25,8 @@ class Share(Struct, frozen=True):
 
 
 class Agreement(Struct, frozen=True):
+    """How often the edited prompt, and the original asked again, gave the original's first answer."""
+
     edited: Share
     original: Share  # its second answer
     p_value: float  # the chance of the edited prompt falling this far behind, if it made no difference
@@ -42,6 +44,8 @@ class KindFindings(Struct, frozen=True):
 
 
 class Difference(Struct, frozen=True):
+    """A call on which the edited prompt led to another action."""
+
     line: int
     kinds: tuple[str, ...]
     asked: str  # the end of the newest message
@@ -52,6 +56,8 @@ class Difference(Struct, frozen=True):
 
 
 class Findings(Struct, frozen=True):
+    """The result of a run of `prefixd verify`."""
+
     kinds: list[KindFindings]
     differences: list[Difference]
     skipped: dict[str, int]  # edited calls that were not compared, by reason

@@ -47,6 +47,8 @@ class Trial(NamedTuple):
 
 
 class SpendingLimit(NamedTuple):
+    """The most that a run may spend. None is no limit."""
+
     dollars: float | None
     tokens: int | None
 
