@@ -84,7 +84,7 @@ def _shrink(context: PlanContext, draft: Draft, failure: Failure) -> Remedy | No
 def _drop_stale_reasoning(context: PlanContext, draft: Draft, failure: Failure) -> Remedy | None:
     """First let the provider drop an open tool round's reasoning; next time, strip all of it."""
     has_reasoning = any(segment.reasoning for segment in draft.prompt.messages)
-    if not (has_reasoning or _is_natively_compacted(draft)):
+    if not (has_reasoning or reasoning.needs_signatures(context) or _is_natively_compacted(draft)):
         return None
     untried = context.retry.remedies.count("stale_reasoning") == 1 and "drop_block" not in draft.names
     gentle = has_reasoning and untried and failure.kind == "stale_reasoning"

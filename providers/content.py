@@ -5,26 +5,65 @@ from typing import Literal
 from msgspec import Struct
 
 Role = Literal["system", "user", "assistant", "tool"]
-PartKind = Literal["text", "call", "result", "image", "reasoning", "other"]
+PartKind = Literal[
+    "text",  # what the message's own role says
+    "call",  # its text is the arguments
+    "result",  # a tool's output
+    "document",  # text that is nobody's words: a text file, a search result, another agent's message
+    "image",
+    "file",
+    "audio",
+    "video",
+    "reasoning",
+    "summary",  # the provider's own compaction. It reads nothing that precedes the newest one
+    "tools",  # it loads tool definitions for the rest of the conversation
+    "setting",  # an option or a notice for the provider
+    "other",  # of a type that prefixd does not know
+]
+
+MEDIA: frozenset[PartKind] = frozenset({"image", "file", "audio", "video"})
+
+
+class Image(Struct, frozen=True, gc=False):
+    """What a provider's formula needs of a picture, or of the pages of a file."""
+
+    width: int
+    height: int
+    detail: str = ""
+    count: int = 1
+    measured: bool = True  # otherwise the dimensions are only typical
 
 
 class Part(Struct, frozen=True, gc=False):
     """One piece of a message. Any text may hold lone surrogates: encode it with `surrogatepass`.
 
-    A call's text is its arguments. A tool result is one `result` part for each of its texts, and
-    an `image` part for each of its images, all with the call's id as `ref`.
+    A call or a result that holds several texts or attachments is several parts, all with the same `ref`.
     """
 
     kind: PartKind
     text: str = ""
-    ref: str = ""  # a call's id, or what identifies reasoning: its signature or id
-    name: str = ""  # the tool that a call names
-    tokens: int = 0  # set for images and files, whose cost is not that of their text
-    size: int = 0  # bytes on the wire, set with `tokens`
+    ref: str = ""  # the id of the call that it is or answers; of reasoning, its signature or id
+    name: str = ""  # of the tool that it calls, or of the attachment
+
+    # For media and encrypted content, whose cost is not that of a text.
+    tokens: int = 0
+    size: int = 0  # bytes on the wire
+    image: Image | None = None
+    guessed: bool = False  # the provider's count of it may be far from ours
+
+    fixed: bool = False  # no stub can take its place
+    hosted: bool = False  # a call or result of a tool that the provider runs
+    failed: bool = False  # a result that reports an error
+    from_user: bool = False  # a result that the wire format marks as a person's decision
+
+    # References, beside that of a result to its call.
+    needs: tuple[str, ...] = ()  # ids of earlier parts
+    provides: tuple[str, ...] = ()  # ids by which later parts may point at it; for `tools`, their names
+    background: bool = False  # the conversation may go on for long before its call ends
 
 
 class Message(Struct, frozen=True, gc=False):
-    """One element of a request's history. A message that holds any tool result has the role `tool`."""
+    """One element of a request's history. With the result of a client's tool, its role is `tool`."""
 
     role: Role
     parts: tuple[Part, ...]

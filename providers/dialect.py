@@ -5,9 +5,12 @@ Methods that take `raw` get one segment's JSON and return it edited, with all el
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from providers.content import Part, Role
+from providers.parsing.parts import MARKER_KEYS, Located, string
 from providers.prompt import Prompt, Segment, Segments
 from providers.replies.reading import ReplyFormat
 from providers.util import rawjson
@@ -15,13 +18,13 @@ from providers.util.hashing import digest
 from providers.util.loose_json import Object, as_object, load
 from providers.util.rawjson import Path, dumps
 
-Located = tuple[Part, Path]
 Fields = dict[str, bytes | list[bytes]]
 
-MARKER_KEYS = {"markers": "cache_control", "breakpoints": "prompt_cache_breakpoint"}
+# An empty turn is refused, and a missing one could strand a system message.
+NO_REASONING = "[prefixd: reasoning left out]"
+
 _MARKERS = {"markers": {"type": "ephemeral"}, "breakpoints": {"mode": "explicit"}}
-_OPAQUE_BYTES_PER_TOKEN = 16  # files and audio: base64 says little about their cost
-_LONGEST_READ_BLOCK = 20_000
+_IS_INNER = attrgetter("inner")
 
 
 class CacheOptions(NamedTuple):
@@ -60,7 +63,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def locate(self, value: Any) -> Iterator[Located]:
-        """Each part of a message, with the path to what a stub would replace."""
+        """Each part of a message, in reading order. No shape of a block that is not known may raise."""
 
     @abstractmethod
     def mark_path(self, value: Any) -> Path | None:
@@ -103,8 +106,12 @@ class Dialect(ABC):
         """How many of the history's first items are instructions."""
         return next((index for index, item in enumerate(history) if item.role != "system"), len(history))
 
+    def numbered(self, value: Any, most: int | None = None) -> list[Located]:
+        """The parts of a message in the order by which stubs name them."""
+        return sorted(islice(self.locate(value), most), key=_IS_INNER)
+
     def parts(self, raw: bytes) -> tuple[Part, ...]:
-        return tuple(part for part, _ in self.locate(rawjson.loads(raw)))
+        return tuple(located.part for located in self.numbered(rawjson.loads(raw)))
 
     def request_marks(self, prompt: Prompt) -> list[str]:
         """A marker on the request as a whole stands for one on its last block."""
@@ -166,7 +173,7 @@ class Dialect(ABC):
     def reply_parts(self, answer: bytes) -> list[Part]:
         """What a whole, unstreamed answer holds."""
         items = self.reply_items(as_object(load(answer)))
-        return [part for item in items for part, _ in self.locate(item)]
+        return [located.part for item in items for located in self.locate(item)]
 
     @abstractmethod
     def reply_items(self, answer: Object) -> list[Object]:
@@ -193,25 +200,14 @@ class Dialect(ABC):
 
     def with_text(self, raw: bytes, texts: dict[int, str]) -> bytes:
         """Put texts in place of the parts with these numbers."""
-        located = list(self.locate(rawjson.loads(raw)))
-        values: dict[Path, bytes] = {}
-        for number, text in texts.items():
-            part, path = located[number]
-            if part.kind == "call":
-                values[path] = self.clipped_arguments(path, text)
-            elif part.kind in ("text", "result"):
-                values[path] = dumps(text)
-            elif path and part.kind != "reasoning":
-                values[path] = dumps({"type": self.text_type, "text": text})
-        return rawjson.replaced_all(raw, values)
+        located = self.numbered(rawjson.loads(raw))
+        stubs = ((located[number], text) for number, text in texts.items())
+        return rawjson.replaced_all(raw, {at.path: at.write(text) for at, text in stubs if not at.part.fixed})
 
     def without_text(self, raw: bytes, numbers: Sequence[int]) -> bytes:
         """Take out the text blocks with these part numbers. Others must remain."""
-        paths = [path for _, path in self.locate(rawjson.loads(raw))]
-        return rawjson.replaced_all(raw, {paths[number][:-1]: None for number in numbers})
-
-    def clipped_arguments(self, path: Path, text: str) -> bytes:
-        return dumps(dumps({"clipped": text}).decode() if path[-1] == "arguments" else text)
+        located = self.numbered(rawjson.loads(raw))
+        return rawjson.replaced_all(raw, {located[number].path[:-1]: None for number in numbers})
 
     def joined(self, first: bytes, second: bytes) -> bytes:
         """One message with the content of both, for templates that demand alternating roles."""
@@ -253,6 +249,10 @@ class Dialect(ABC):
     @abstractmethod
     def without_reasoning(self, raw: bytes) -> bytes:
         """An assistant message with no signed or encrypted reasoning in it, and no tie to any."""
+
+    def with_unsigned_calls(self, raw: bytes) -> bytes:
+        """A reply without reasoning, as a model that demands a signature on its calls still takes it."""
+        return raw
 
     def with_model(self, prompt: Prompt, model: str) -> Prompt:
         return prompt.with_field("model", dumps(model))
@@ -347,27 +347,3 @@ def markers(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
     for key in MARKER_KEYS.values():
         if isinstance(marker := value.get(key), dict):
             yield (*path, key), str(marker.get("ttl") or "")
-
-
-def unmarked(block: Any) -> Any:
-    if not isinstance(block, dict):
-        return block
-    return {
-        key: value for key, value in block.items() if value is not None and key not in MARKER_KEYS.values()
-    }
-
-
-def opaque(block: Any, ref: str = "") -> Part:
-    """A part that prefixd only carries."""
-    text = dumps(unmarked(block), sort_keys=True).decode()
-    if len(text) <= _LONGEST_READ_BLOCK:
-        return Part("other", text, ref)
-    return Part("other", "", ref, digest(text).hex(), len(text) // _OPAQUE_BYTES_PER_TOKEN, len(text))
-
-
-def image(source: str, tokens: int, ref: str = "") -> Part:
-    return Part("image", "", ref, digest(source).hex(), tokens, len(source))
-
-
-def string(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else dumps(value).decode()

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from providers.content import Message, Role
+from providers.content import Image, Message, Part, Role
+from providers.parsing.images import ImageRule, image_tokens
+from providers.parsing.media import recounted
 from providers.util import rawjson
 from providers.util.hashing import DIGEST_BYTES, digest, digest_bytes
 
@@ -22,6 +24,8 @@ Inserted = Literal["", "records", "digest"]
 
 _TOKENS, _SIZE, _DIGEST = attrgetter("tokens"), attrgetter("size"), attrgetter("digest")
 _REMOTE, _OVERHEAD = attrgetter("remote"), attrgetter("overhead")
+_GUESSED, _UNMEASURED = attrgetter("guessed"), attrgetter("unmeasured")
+_IMAGES, _SUMMARY = attrgetter("images"), attrgetter("summary")
 
 
 class Segment(Struct, frozen=True, gc=False, kw_only=True):
@@ -32,12 +36,19 @@ class Segment(Struct, frozen=True, gc=False, kw_only=True):
     digest: bytes  # blind to what clients change without meaning: markers, nulls, string or block
     size: int
     tokens: int
+    guessed: int = 0  # the share of `tokens` that may be far from the provider's count
+    unmeasured: int = 0  # the share of those that stands for media and unknown blocks, of any real size
+    images: tuple[Image, ...] = ()
+    image_rule: ImageRule | None = None  # by which they were counted, once the model is known
     overhead: int = 0  # the memory that it takes beside `raw`
     parts: int = 1
     role: Role = "system"
-    calls: tuple[str, ...] = ()
+    calls: tuple[str, ...] = ()  # of the client's tools
     results: tuple[str, ...] = ()
-    reasoning: bool = False
+    needs: tuple[str, ...] = ()  # other ids that an earlier message must provide
+    provides: tuple[str, ...] = ()
+    reasoning: bool = False  # signed or encrypted
+    summary: bool = False  # it holds the provider's own compaction
     marks: tuple[str, ...] = ()  # the lifetime that each cache marker names, "" for the default
     markable: bool = False
     positions: int = 1  # how much of the provider's look-back it uses up
@@ -74,6 +85,14 @@ class Segments(Sequence[Segment]):
         return sum(map(_TOKENS, self.segments))
 
     @cached_property
+    def guessed(self) -> int:
+        return sum(map(_GUESSED, self.segments))
+
+    @cached_property
+    def unmeasured(self) -> int:
+        return sum(map(_UNMEASURED, self.segments))
+
+    @cached_property
     def size(self) -> int:
         return sum(map(_SIZE, self.segments))
 
@@ -93,6 +112,23 @@ class Segments(Sequence[Segment]):
     @cached_property
     def has_remote(self) -> bool:
         return any(map(_REMOTE, self.segments))
+
+    @cached_property
+    def superseded(self) -> int:
+        """How many messages precede the provider's newest compaction."""
+        return max(compress(range(len(self)), map(_SUMMARY, self.segments)), default=0)
+
+    def counted_by(self, rule: ImageRule | None) -> Segments:
+        """As one model counts them: images by its rule, and nothing that it no longer reads."""
+        pictured = list(compress(range(len(self)), map(_IMAGES, self.segments))) if rule else []
+        if not (pictured or self.superseded):
+            return self
+        segments = self.segments[:]
+        for index in pictured:
+            segments[index] = _with_image_rule(segments[index], rule)
+        for index in range(self.superseded):
+            segments[index] = structs.replace(segments[index], tokens=0, guessed=0, unmeasured=0, images=())
+        return Segments(segments)
 
     @cached_property
     def newest_exchange(self) -> int:
@@ -139,15 +175,19 @@ class Prompt:
             del fields[key]
         return Prompt(self.dialect, fields, self.tools, self.system, self.messages, self.preface, self.betas)
 
+    def counted_by(self, rule: ImageRule | None) -> Prompt:
+        messages = self.messages.counted_by(rule)
+        return self if messages is self.messages else replace(self, messages=messages)
+
     def splice_fields(self, body: bytes, sent: Prompt) -> bytes | None:
         """This prompt's own `body` with the fields that `sent` adds; None if they differ otherwise."""
         same_lanes = (
             sent.messages is self.messages and sent.system is self.system and sent.tools is self.tools
         )
-        count = len(self.fields)
-        if not same_lanes or list(islice(sent.fields.items(), count)) != list(self.fields.items()):
+        own = len(self.fields)
+        if not same_lanes or list(islice(sent.fields.items(), own)) != list(self.fields.items()):
             return None
-        if not (added := dict(islice(sent.fields.items(), count, None))):
+        if not (added := dict(islice(sent.fields.items(), own, None))):
             return body
         if len(body) > rawjson.LARGE_BYTES:
             return None  # splicing holds the interpreter's lock while it copies, and writing does not
@@ -189,10 +229,13 @@ class Prompt:
 
 
 class History(Sequence[Message]):
-    """Segments read as messages. Each is parsed when first asked for."""
+    """Segments read as messages. Each is parsed when first asked for.
 
-    def __init__(self, dialect: Dialect, run: Segments, scale: float = 1.0) -> None:
-        self._dialect, self._run, self._scale = dialect, run, scale
+    `scale` is the provider's tokens for each that we counted, and `guess_scale` for each that we guessed.
+    """
+
+    def __init__(self, dialect: Dialect, run: Segments, scale: float = 1.0, guess_scale: float = 1.0) -> None:
+        self._dialect, self._run, self._scale, self._guess_scale = dialect, run, scale, guess_scale
         self._parsed: dict[int, Message] = {}
 
     @overload
@@ -203,12 +246,36 @@ class History(Sequence[Message]):
         if isinstance(index, slice):
             return [self[inner] for inner in range(*index.indices(len(self)))]
         if index not in self._parsed:
-            segment = self._run[index]
-            tokens = round(segment.tokens * self._scale)
-            self._parsed[index] = Message(
-                segment.role, self._dialect.parts(segment.raw), tokens, segment.size
-            )
+            self._parsed[index] = self._message(self._run[index])
         return self._parsed[index]
 
     def __len__(self) -> int:
         return len(self._run)
+
+    def _message(self, segment: Segment) -> Message:
+        tokens = (segment.tokens - segment.guessed) * self._scale + segment.guessed * self._guess_scale
+        parts = (
+            self._scaled(part, segment) if part.tokens else part for part in self._dialect.parts(segment.raw)
+        )
+        return Message(segment.role, tuple(parts), round(tokens), segment.size)
+
+    def _scaled(self, part: Part, segment: Segment) -> Part:
+        part = recounted(part, segment.image_rule)
+        scale = 0 if not segment.tokens else self._guess_scale if part.guessed else self._scale
+        return structs.replace(part, tokens=round(part.tokens * scale))
+
+
+def _with_image_rule(segment: Segment, rule: ImageRule | None) -> Segment:
+    """Until its model is known, every image is a guess."""
+    if segment.image_rule:
+        return segment
+    before = sum(image_tokens(image, None) for image in segment.images)
+    counts = [image_tokens(image, rule) for image in segment.images]
+    doubt = sum(n for n, image in zip(counts, segment.images, strict=True) if not image.measured) - before
+    return structs.replace(
+        segment,
+        tokens=segment.tokens + sum(counts) - before,
+        guessed=segment.guessed + doubt,
+        unmeasured=segment.unmeasured + doubt,
+        image_rule=rule,
+    )

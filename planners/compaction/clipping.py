@@ -45,7 +45,7 @@ def clip_largest(
         for position, (part, size) in enumerate(
             zip(history[index].parts, part_sizes(history[index]), strict=True)
         )
-        if part.kind in ("text", "call", "result", "image")
+        if part.kind in ("text", "call", "result", "image") and not part.fixed
     ]
     stubs = []
     # An image goes whole, so one at a time, oldest first, while images are among the largest parts.

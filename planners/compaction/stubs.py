@@ -31,6 +31,8 @@ def stale_parts(history: Sequence[Message], start: int, end: int, checkpoint: st
     for index, position, part in _parts(history, start, end):
         if part.kind == "call":
             replaced[part.ref] = (index, position) != newest_list and bool(task_list(part))
+        if part.fixed:
+            continue
         if part.kind == "image":
             stubs.append(Stub(index, position, image_stub(checkpoint)))
         elif part.kind not in ("call", "result") or len(part.text) < _WORTH_A_STUB:

@@ -62,6 +62,9 @@ class _Rendering:
                     continue
                 strip = partial(self.dialect.without_reasoning, segment.raw)
                 segment = self.build(("stripped", segment.key), strip)
+                if segment.calls and self.context.profile.signed_calls:
+                    excuse = partial(self.dialect.with_unsigned_calls, segment.raw)
+                    segment = self.build(("unsigned", segment.key), excuse)
             self.result.append(segment)
         self.result += self.messages[edited_to:end]
 

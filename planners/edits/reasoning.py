@@ -10,11 +10,16 @@ def after_edit(context: PlanContext, before: Edits, after: Edits) -> Edits:
     """Mark the reasoning so far as stale, if this edit changes the prefix that it is signed for."""
     if after.compaction and not is_readable(context, after.compaction):
         after = replace(after, compaction=None)
-    if context.foreign and context.has_reasoning:
+    if context.foreign and (context.has_reasoning or needs_signatures(context)):
         return strip_all(context, after)
     if context.profile.bound_reasoning != "refused" or not _rewrites_prefix(before, after):
         return after
     return mark_stale(context, after)
+
+
+def needs_signatures(context: PlanContext) -> bool:
+    """Whether the model checks calls of this history for signatures, which another model did not give."""
+    return context.profile.signed_calls and any(segment.calls for segment in context.prompt.messages)
 
 
 def is_readable(context: PlanContext, compaction: Compaction) -> bool:

@@ -91,6 +91,7 @@ def _edit_history(context: PlanContext, draft: Draft) -> Draft:
     if may_drop and (lenient := dialect.with_stale_reasoning_dropped(draft.prompt)):
         draft, stripped = draft.with_prompt(lenient, "drop_block"), edits.open_round
     prompt = replace(draft.prompt, messages=Segments(render_history(context, edits, stripped)))
+    prompt = prompt.counted_by(context.profile.images)
     if edits.compaction and edits.compaction.items:
         prompt = dialect.with_compacted_items(prompt)
     present = {

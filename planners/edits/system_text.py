@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from providers.prompt import Prompt
+from providers.util import rawjson
 from providers.util.hashing import digest
 
 LINE_BYTES = 6
@@ -114,7 +115,10 @@ class SystemText:
 def _lines(prompt: Prompt) -> Iterator[Line]:
     seen: Counter[bytes] = Counter()
     for index, segment in enumerate(prompt.system):
-        for number, part in enumerate(prompt.dialect.parts(segment.raw)):
+        for number, located in enumerate(prompt.dialect.numbered(rawjson.loads(segment.raw))):
+            if located.inner:
+                continue
+            part = located.identity or located.part
             if part.kind != "text":
                 yield Line(index, number, "", digest(part.text, part.name)[:LINE_BYTES], (), is_text=False)
                 continue

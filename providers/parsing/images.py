@@ -1,8 +1,12 @@
 """What an image costs in tokens, from the dimensions in its header."""
 
 import struct
-from base64 import b64decode
 from math import ceil
+
+from msgspec import Struct
+
+from providers.content import Image
+from providers.parsing.inline import Inline
 
 Size = tuple[int, int]
 
@@ -11,38 +15,46 @@ _SHORT_HEAD = 1024  # base64 characters; enough for all but a JPEG with metadata
 _LONG_HEAD = 256 * 1024
 _JPEG_SEGMENTS = 256
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_TILE, _TILED_LONG_SIDE, _TILED_SHORT_SIDE = 512, 2048, 768
 
 
-def anthropic_image_tokens(source: str) -> int:
-    """One token for each 28-pixel patch, up to the cap of Claude 4.7 and later."""
-    width, height = _size(source)
-    return min(ceil(width / 28) * ceil(height / 28), 4784)
+class ImageRule(Struct, frozen=True, forbid_unknown_fields=True):
+    """How a model counts an image: `base`, and `each` for every square that covers it, up to a limit."""
+
+    patch: int = 0  # the side of a square in pixels; 0 for tiles, over an image that is scaled down first
+    each: float = 1.0
+    base: int = 0
+    most: int = 30_000  # squares, where the image names no detail or one that has no limit of its own
+    low: int | None = None
+    high: int | None = None
+    original: int | None = None
 
 
-def openai_image_tokens(source: str, detail: str = "auto") -> int:
-    """By 512-pixel tiles, once scaled to fit 2048 and to a short side of 768; `original` by patches."""
-    if detail == "low":
-        return 85
-    width, height = _size(source)
-    if detail == "original":
-        return min(ceil(width / 32) * ceil(height / 32), 10_000)
-    scale = min(1.0, 2048 / max(width, height), 768 / min(width, height))
-    across, down = (ceil(max(1, round(side * scale)) / 512) for side in (width, height))
-    return 85 + 170 * across * down
+_MIDDLING = ImageRule(patch=32, most=1536)  # for a model whose rule is not known
 
 
-def _size(source: str) -> Size:
-    start = source.find(",", 0, _SHORT_HEAD) + 1 if source.startswith("data:") else 0
+def image_tokens(image: Image, rule: ImageRule | None) -> int:
+    rule = rule or _MIDDLING
+    width, height = image.width, image.height
+    if not rule.patch:
+        scale = min(1.0, _TILED_LONG_SIDE / max(width, height), _TILED_SHORT_SIDE / min(width, height))
+        width, height = (max(1, round(side * scale)) for side in (width, height))
+    squares = ceil(width / (rule.patch or _TILE)) * ceil(height / (rule.patch or _TILE))
+    limit = {"low": rule.low, "high": rule.high, "original": rule.original}.get(image.detail)
+    return round(rule.base + rule.each * min(squares, rule.most if limit is None else limit)) * image.count
+
+
+def measure_image(source: str, detail: str = "") -> Image:
+    """`source` is base64, a URL of any kind, or a file's id."""
+    inline, size = Inline(source), None
     for length in (_SHORT_HEAD, _LONG_HEAD):
-        text = "".join(source[start : start + length].split())
         try:
-            size = _dimensions(b64decode(text[: len(text) // 4 * 4]))
+            size = _dimensions(inline.head(length))
+            break
         except struct.error:  # the header goes on beyond this head
             continue
-        except ValueError:
-            break
-        return size if size and all(size) else _TYPICAL
-    return _TYPICAL
+    detail = detail[:16]
+    return Image(*size, detail) if size and all(size) else Image(*_TYPICAL, detail, measured=False)
 
 
 def _dimensions(head: bytes) -> Size | None:

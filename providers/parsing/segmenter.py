@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Callable, Hashable
-from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
-from providers.content import Part
-from providers.dialect import Dialect, markers, unmarked
+from providers.content import MEDIA, Part
+from providers.dialect import Dialect, markers
+from providers.parsing.parts import unmarked
 from providers.parsing.tokens import TokenCounter
 from providers.prompt import Inserted, Segment
 from providers.util import rawjson
@@ -18,7 +18,7 @@ from providers.util.lru import Lru
 
 FRAMING_TOKENS = 4  # what a provider wraps around each message or tool
 MOST_PARTS = 20_000  # texts, images, calls and results in one message
-_SEGMENT_BYTES = 300
+_SEGMENT_BYTES, _IMAGE_BYTES = 360, 100
 
 
 class OverLimit(ValueError):
@@ -84,36 +84,57 @@ class Segmenter:
     def _message(self, dialect: Dialect, raw: bytes, key: bytes, share: float) -> Segment:
         value = self.parse(raw)
         role = dialect.role(value)
-        parts = [part for part, _ in islice(dialect.locate(value), MOST_PARTS + 1)]
+        located = dialect.numbered(value, MOST_PARTS + 1)
         speaker, marks = dialect.speaker(value), tuple(ttl for _, ttl in markers(value))
         markable = dialect.mark_path(value) is not None
         lasting, remote = dialect.is_lasting(value), dialect.is_remote(value)
         del value  # a call's arguments are about to be parsed again
-        if len(parts) > MOST_PARTS:
+        if len(located) > MOST_PARTS:
             raise TooComplex
-        kinds = [part.kind for part in parts]
-        tokens = sum(part.tokens or self._counter.count(part.name + part.text, share) for part in parts)
-        calls = tuple(part.ref for part in parts if part.kind == "call")
-        results = tuple(dict.fromkeys(part.ref for part in parts if part.kind == "result"))
+        parts = [each.part for each in located]
+        blocks = [each.identity or each.part for each in located if not each.inner]
+        kinds = [block.kind for block in blocks]
+        tokens, guessed, unmeasured = self._count(parts, share)
+        calls, results = _refs(parts, "call"), _refs(parts, "result")
+        needs, provides = _references(parts)
+        images = tuple(part.image for part in parts if part.image)
         return Segment(
             raw=b"",
             key=key,
-            digest=digest(role + speaker, *(field for part in parts for field in _identity(part))),
+            digest=digest(role + speaker, *(field for block in blocks for field in _identity(block))),
             size=len(raw),
             tokens=tokens + FRAMING_TOKENS,
+            guessed=guessed,
+            unmeasured=unmeasured,
+            images=images,
             parts=len(parts),
-            overhead=_overhead(*calls, *results, *marks),
+            overhead=_overhead(*calls, *results, *needs, *provides, *marks) + _IMAGE_BYTES * len(images),
             role=role,
             calls=calls,
             results=results,
+            needs=needs,
+            provides=provides,
             reasoning=any(part.kind == "reasoning" and part.ref for part in parts),
+            summary=any(part.kind == "summary" for part in parts),
             marks=marks,
             markable=markable,
             positions=sum(kind not in ("call", "result") for kind in kinds)
-            + ("call" in kinds or "result" in kinds),
+            + ("call" in kinds or "result" in kinds)
+            + any(each.inner and each.part.kind == "reasoning" for each in located),
             lasting=lasting,
             remote=remote,
         )
+
+    def _count(self, parts: list[Part], share: float) -> tuple[int, int, int]:
+        """All the tokens, those that are guessed, and those of them that stand for attachments."""
+        tokens = guessed = unmeasured = 0
+        for part in parts:
+            count = part.tokens or self._counter.count(part.name + part.text, share)
+            tokens += count
+            if part.guessed:
+                guessed += count
+                unmeasured += count if part.kind in MEDIA or part.kind == "other" else 0
+        return tokens, guessed, unmeasured
 
     def _tool(self, dialect: Dialect, raw: bytes, key: bytes) -> Segment:
         value = self.parse(raw)
@@ -134,6 +155,25 @@ class Segmenter:
             function=dialect.is_function(value),
             deferred=deferred,
         )
+
+
+def _refs(parts: list[Part], kind: str) -> tuple[str, ...]:
+    """Of the tools that the client runs."""
+    return tuple(dict.fromkeys(part.ref for part in parts if part.kind == kind and not part.hosted))
+
+
+def _references(parts: list[Part]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The ids that a message needs of earlier ones, and those that it offers to later ones."""
+    needs: dict[str, None] = {}
+    provides: dict[str, None] = {}
+    for part in parts:
+        if part.needs or part.hosted:
+            needs |= dict.fromkeys((*part.needs, part.ref) if part.kind == "result" else part.needs)
+        if part.hosted and part.kind == "call":
+            provides[part.ref] = None
+        elif part.provides and part.kind != "tools":
+            provides |= dict.fromkeys(part.provides)
+    return tuple(ref for ref in needs if ref not in provides), tuple(provides)
 
 
 def _overhead(*strings: str) -> int:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from providers.parsing.images import ImageRule
+
 
 class Lifetime(Struct, frozen=True, forbid_unknown_fields=True):
     """How long a cache entry lives, and what writing it costs as a multiple of plain input."""
@@ -45,11 +47,13 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     late_system: bool = False  # a system or developer message may follow the opening
     strict_turns: bool = True  # a user message may not follow a user or tool message
     bound_reasoning: Literal["no", "refused", "dropped"] = "no"  # its fate after an edited prefix
+    signed_calls: bool = False  # a tool call is refused without the signature of the reasoning behind it
     restrict_tools: bool = False  # `allowed_tools` narrows the list without changing it
     add_tools: bool = False  # a later message can bring in a tool
     remove_tools: bool = False  # a later message can withdraw a tool
     prewarm: bool = False  # the cache can be refreshed without generating
     native_compaction: bool = False
+    images: ImageRule | None = None  # None: not known, so their tokens are a guess
     window: int | None = None  # usable input tokens; never guessed
     lists_window: bool = False  # the server's model list states the window
     rates: tuple[Rates, ...] = ()  # by rising `above`; empty when the price is unknown

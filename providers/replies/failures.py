@@ -45,6 +45,7 @@ _COUNTED = (
 _REFUSALS: tuple[tuple[FailureKind, re.Pattern[str]], ...] = (
     ("stale_reasoning", _any_of(r"invalid `?signature`? in `?thinking|bound to a different conversation")),
     ("stale_reasoning", _any_of(r"invalid_encrypted_content")),
+    ("stale_reasoning", _any_of(r"(?:missing a|corrupted|invalid) thought.signature")),  # Gemini
     (
         "late_system",
         _any_of(r"system message must be at the beginning", r"unexpected role .?system.? after role"),

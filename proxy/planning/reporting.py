@@ -67,7 +67,7 @@ def _with_plan(report: Report, plan: Plan, bill: Bill) -> Report:
     return replace(
         report,
         epoch=plan.epoch.hex(),
-        received_tokens=round(report.received_tokens * scale),
+        received_tokens=round(plan.context.prompt.tokens * scale),
         lanes=_lanes(sent, scale, bool(draft.edits.records or draft.edits.tool_changes)),
         prefix_digest=(sent.fixed_digest[:8] + sent.messages.digest()[:8]).hex(),
         key_digest=plan.turn.key.hex(),

@@ -4,8 +4,9 @@ from collections.abc import Hashable
 from math import ceil
 from typing import NamedTuple
 
-from providers.content import Part
-from providers.dialect import Dialect, markers, unmarked
+from providers.dialect import Dialect, markers
+from providers.parsing.media import recounted
+from providers.parsing.parts import Located, unmarked
 from providers.parsing.segmenter import FRAMING_TOKENS
 from providers.profiles.profile import Profile
 from providers.prompt import Prompt, Segment
@@ -40,6 +41,7 @@ class Blocks:
         return ceil(size / self._bytes_per_token)
 
     def layout(self, prompt: Prompt, profile: Profile) -> Layout:
+        prompt = prompt.counted_by(profile.images)
         dialect, fine = prompt.dialect, profile.cache == "automatic"
         system, uncacheable = prompt.system.segments, 0
         if system and not profile.instructions_cached and dialect.instructions_as_message(system[0].raw):
@@ -47,13 +49,17 @@ class Blocks:
             system = system[1:]
         fixed = [block for tool in prompt.prefix_tools for block in self._of(dialect, tool, fine)]
         fixed += [block for segment in system for block in self._of(dialect, segment, fine)]
-        history = [block for segment in prompt.messages for block in self._of(dialect, segment, fine)]
+        history = [
+            block
+            for segment in prompt.messages[prompt.messages.superseded :]
+            for block in self._of(dialect, segment, fine)
+        ]
         settings = [_settings(prompt, profile)]
         blocks = fixed + settings + history if profile.cache == "markers" else settings + fixed + history
         return Layout(blocks, uncacheable)
 
     def _of(self, dialect: Dialect, segment: Segment, fine: bool) -> list[Block]:
-        key = (dialect.name, segment.key, fine)
+        key = (dialect.name, segment.key, fine, segment.image_rule)
         blocks = self._known.get(key)
         if blocks is None:
             blocks = self._tool(segment) if segment.name else self._message(dialect, segment, fine)
@@ -70,23 +76,25 @@ class Blocks:
         located = list(dialect.locate(value))
         # A marker on a block that holds several parts, as a tool's result may, stands after the last.
         marked = {
-            max((i for i, (_, path) in enumerate(located) if path[: len(holder)] == holder), default=-1): ttl
+            max((i for i, each in enumerate(located) if each.path[: len(holder)] == holder), default=-1): ttl
             for holder, ttl in marks
         }
         blocks: list[Block] = []
-        for index, (part, _) in enumerate(located):
+        for index, each in enumerate(located):
+            part = recounted(each.part, segment.image_rule)
             role = "tool" if part.kind == "result" else "user" if segment.role == "tool" else segment.role
-            blocks += self._pieces(part, role, fine)
+            blocks += self._pieces(each._replace(part=part), role, fine)
             blocks[-1] = blocks[-1]._replace(ends_message=index == len(located) - 1, mark=marked.get(index))
         return blocks
 
-    def _pieces(self, part: Part, role: str, fine: bool) -> list[Block]:
+    def _pieces(self, located: Located, role: str, fine: bool) -> list[Block]:
+        part, block = located.part, hash(located.identity)
         tokens = (part.tokens or self.tokens(billed_bytes(part))) + FRAMING_TOKENS
         length = len(part.text) or 1
         step = _PIECE if fine else length
         return [
             Block(
-                hash((role, part.kind, part.ref, part.name, start, part.text[start : start + step])),
+                hash((role, block, part.kind, part.ref, part.name, start, part.text[start : start + step])),
                 tokens * min(start + step, length) // length - tokens * start // length,
                 part.kind,
                 role,

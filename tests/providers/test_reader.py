@@ -6,6 +6,7 @@ import random
 import pytest
 
 from providers.dialects import BY_NAME
+from providers.parsing.images import ImageRule
 from providers.parsing.reader import Reader
 from providers.parsing.segmenter import OverLimit, Segmenter
 from providers.parsing.tokens import TokenCounter
@@ -131,4 +132,4 @@ def test_an_image_is_counted_by_its_formula_not_its_bytes():
     prompt = new_reader().read(
         BY_NAME["chat"], body_of("chat", [{"role": "user", "content": [image]}]), "tenant"
     )
-    assert prompt.messages.tokens < 200
+    assert prompt.counted_by(ImageRule(base=85, low=0)).messages.tokens < 200

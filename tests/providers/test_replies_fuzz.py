@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from providers.parsing.images import anthropic_image_tokens, openai_image_tokens
+from providers.parsing.images import ImageRule, image_tokens, measure_image
 from providers.replies.failures import classify
 from tests.providers.reply_samples import SAMPLES, data, read_stream
 
@@ -102,5 +102,5 @@ def test_any_field_may_hold_any_value(sample, draws):
 )
 def test_any_image_header_has_a_bounded_cost(magic, rest):
     source = b64encode(magic + rest).decode()
-    assert 0 < anthropic_image_tokens(source) <= 4784
-    assert 0 < openai_image_tokens(source) <= 1445
+    assert 0 < image_tokens(measure_image(source), ImageRule(patch=28, most=4784)) <= 4784
+    assert 0 < image_tokens(measure_image(source), ImageRule(base=85, each=170)) <= 1445

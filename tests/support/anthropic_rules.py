@@ -32,7 +32,7 @@ def check_messages(request):
     turns = _turns(body["messages"])
     _check_pairs(turns)
     _check_system_turns(turns, request.model)
-    _check_thinking(request)
+    check_thinking(request)
 
 
 def check_markers(request):
@@ -69,7 +69,7 @@ def signature_after(request):
     return f"{prefix}.{previous}"
 
 
-def _check_thinking(request):
+def check_thinking(request):
     """Thinking may be left out at either end, but nothing else before a block may have changed."""
     if not request.model.binds_thinking:
         return

@@ -12,6 +12,7 @@ class Model:
     late_system: bool = True
     binds_thinking: bool = False
     instructions_last: bool = False
+    signs_calls: bool = False
 
 
 def model_named(name):
@@ -21,7 +22,7 @@ def model_named(name):
         version = (int(found[1]), int(found[2] or 0))
         cache = "breakpoints" if version >= (5, 6) else "automatic"
         return Model(cache, openai=True, instructions_last=version >= (6, 2))
-    return Model(min_tokens=0)
+    return Model(min_tokens=0, signs_calls=name.startswith("gemini-3"))
 
 
 def _claude(family, version):

@@ -88,6 +88,9 @@ def _chat(body):
             own.insert(0, Block(role, "result", "", message["tool_call_id"], path=path))
         if message.get("reasoning_content"):
             own.insert(0, Block(role, "reasoning", message["reasoning_content"], path=path))
+        for entry in message.get("reasoning_details") or message.get("thinking_blocks") or []:
+            text = entry.get("text") or entry.get("thinking", "")
+            own.insert(0, Block(role, "thinking", text, entry.get("signature") or entry["data"], path=path))
         for call in message.get("tool_calls") or []:
             own.append(Block(role, "call", _call_text(call[call["type"]]), call["id"], path=path))
         blocks += _turn(own)

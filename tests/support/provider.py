@@ -7,6 +7,7 @@ from collections import deque
 from tests.support import wire
 from tests.support.anthropic_rules import check_markers, check_messages, signature_after
 from tests.support.cache import PromptCache
+from tests.support.gateway_rules import check_signatures
 from tests.support.loopback import LoopbackServer
 from tests.support.openai_rules import check_chat, check_responses, check_system_first
 from tests.support.received import COUNT_ROUTES, ROUTES
@@ -136,6 +137,7 @@ class FakeProvider:
             check_responses(request, self._reasoning_of)
         else:
             check_chat(request)
+            check_signatures(request)
             if request.model.cache == "markers":
                 check_markers(request)
         if not self.late_system:

@@ -3,6 +3,7 @@
 import json
 
 from tests.support.anthropic_rules import signature_after
+from tests.support.gateway_rules import signer
 from tests.support.replies import new_id
 
 CREATED = 1_790_000_000
@@ -40,6 +41,11 @@ def _completion(request, reply):
             }
             for name, args in reply.calls
         ]
+    if reply.thinking is not None and request.model.cache == "markers":
+        signed = {"type": "reasoning.text", "text": reply.thinking, "signature": signature_after(request)}
+        message |= {"reasoning": reply.thinking, "reasoning_details": [signed]}
+    if reply.calls and request.model.signs_calls:
+        message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": signer(request)}}
     return {
         "id": new_id("chatcmpl"),
         "object": "chat.completion",

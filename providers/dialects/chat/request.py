@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from providers.content import Part
-from providers.dialect import Dialect, Fields, Located, opaque, raws, string
+from providers.dialect import NO_REASONING, Dialect, Fields, raws
+from providers.dialects.chat.messages import locate_message, signed_reasoning
 from providers.dialects.chat.replies import REPLIES
-from providers.dialects.openai_content import allowed_tools_mode, content_mark_path, locate_content
+from providers.dialects.openai_content import allowed_tools_mode, content_mark_path
+from providers.parsing.parts import Located, string
 from providers.prompt import Prompt
 from providers.util import rawjson
 from providers.util.loose_json import Object, as_object, as_objects
@@ -33,19 +34,7 @@ class Chat(Dialect):
     provider_tool_keys = ("web_search_options", "search_parameters", "plugins", "data_sources")
 
     def locate(self, value: Any) -> Iterator[Located]:
-        call_id = string(value.get("tool_call_id")) if value.get("role") == "tool" else None
-        yield from locate_content(value.get("content"), ("content",), call_id)
-        for index, call in enumerate(value.get("tool_calls") or ()):
-            holder, key = ("custom", "input") if call.get("type") == "custom" else ("function", "arguments")
-            spec = call.get(holder) or {}
-            part = Part("call", string(spec.get(key)), string(call.get("id")), string(spec.get("name")))
-            yield part, ("tool_calls", index, holder, key)
-        for key in ("function_call", "refusal", "audio"):
-            if value.get(key):
-                yield opaque(value[key]), ()
-        # Last, so that the other parts keep their numbers when a client stops echoing it.
-        if reasoning := value.get("reasoning_content"):
-            yield Part("reasoning", string(reasoning)), ("reasoning_content",)
+        return locate_message(value)
 
     def speaker(self, value: Any) -> str:
         return string(value.get("name")) if value.get("role") == "user" else ""
@@ -74,14 +63,19 @@ class Chat(Dialect):
         return dumps({"model": model, "messages": messages, "max_completion_tokens": max_tokens})
 
     def without_reasoning(self, raw: bytes) -> bytes:
-        """`reasoning_content` stays: it is plain text, and DeepSeek refuses turns that lack it."""
-        value = rawjson.loads(raw)
-        calls = enumerate(value.get("tool_calls") or ())
-        paths: list[Path] = [
-            ("tool_calls", at, "extra_content") for at, call in calls if "extra_content" in call
-        ]
-        paths += [("reasoning_details",)] * ("reasoning_details" in value)
-        return rawjson.replaced_all(raw, dict.fromkeys(paths))
+        if not (paths := signed_reasoning(rawjson.loads(raw))):
+            return raw
+        raw = rawjson.replaced_all(raw, dict.fromkeys(paths))
+        left = rawjson.loads(raw)
+        if left.get("content") or (left.get("tool_calls") and left.get("content") != []):
+            return raw
+        return rawjson.replaced(raw, ("content",), dumps(NO_REASONING))
+
+    def with_unsigned_calls(self, raw: bytes) -> bytes:
+        if not rawjson.loads(raw).get("tool_calls"):
+            return raw
+        extra = dumps({"google": {"thought_signature": "skip_thought_signature_validator"}})
+        return rawjson.replaced(raw, ("tool_calls", 0, "extra_content"), extra)
 
     def with_stream_usage(self, prompt: Prompt) -> Prompt | None:
         options = prompt.value("stream_options") or {}

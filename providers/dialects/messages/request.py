@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from providers.content import Part, Role
-from providers.dialect import Dialect, Fields, Located, image, opaque, raws, string
+from providers.dialect import NO_REASONING, Dialect, Fields, raws
+from providers.dialects.messages.blocks import SERVER_CALLS, THINKING, locate_block, locate_content
 from providers.dialects.messages.replies import REPLIES
-from providers.parsing.images import anthropic_image_tokens
+from providers.parsing.parts import Located, string
 from providers.prompt import Prompt, Segment
 from providers.util import rawjson
 from providers.util.loose_json import Object, as_count, as_object, as_objects
@@ -15,9 +16,7 @@ from providers.util.rawjson import Path, dumps
 
 # Claude Code's first system block. The provider discards it, with any text merged into it.
 _ATTRIBUTION = "x-anthropic-billing-header"
-_THINKING = ("thinking", "redacted_thinking")
 _MARKABLE = ("text", "image", "document", "tool_use", "tool_result", "search_result", "compaction")
-_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
 _COMPACTION_BETA = "compact-2026-09-04"
@@ -47,11 +46,11 @@ class Messages(Dialect):
 
     def locate(self, value: Any) -> Iterator[Located]:
         if isinstance(value, dict) and "role" in value:
-            yield from _content(value.get("content"), ("content",))
+            yield from locate_content(value.get("content"), ("content",))
         elif isinstance(value, str):
-            yield Part("text", value), ()
+            yield Located(Part("text", value))
         else:
-            yield from _block(value, ())
+            yield from locate_block(value, ())
 
     def mark_path(self, value: Any) -> Path | None:
         if isinstance(value, str) or "role" not in value:
@@ -76,7 +75,7 @@ class Messages(Dialect):
         blocks = content if isinstance(content, list) else []
         answered = {string(block.get("tool_use_id")) for block in blocks}
         return any(
-            (block.get("type") in _SERVER_CALLS and string(block.get("id")) not in answered)
+            (block.get("type") in SERVER_CALLS and string(block.get("id")) not in answered)
             or (block.get("type") == "tool_use" and "tool_id" in (block.get("caller") or ()))
             for block in blocks
         )
@@ -120,17 +119,13 @@ class Messages(Dialect):
         betas = (beta.strip() for beta in (*headers.get("anthropic-beta", "").split(","), *prompt.betas))
         return {"anthropic-beta": ",".join(dict.fromkeys(filter(None, betas)))}
 
-    def clipped_arguments(self, path: Path, text: str) -> bytes:
-        return dumps({"clipped": text})
-
     def without_reasoning(self, raw: bytes) -> bytes:
         kinds = _types(rawjson.loads(raw))
-        if not any(kind in _THINKING for kind in kinds):
+        if not any(kind in THINKING for kind in kinds):
             return raw
         blocks = rawjson.elements(rawjson.at(raw, ("content",)))
-        kept = [block for block, kind in zip(blocks, kinds, strict=True) if kind not in _THINKING]
-        # An empty turn is refused, and a missing one could strand a system message.
-        kept = kept or [dumps({"type": "text", "text": "[prefixd: reasoning left out]"})]
+        kept = [block for block, kind in zip(blocks, kinds, strict=True) if kind not in THINKING]
+        kept = kept or [dumps({"type": "text", "text": NO_REASONING})]
         return rawjson.replaced(raw, ("content",), rawjson.array(kept))
 
     def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
@@ -202,38 +197,3 @@ def _takes_marker(block: Any) -> bool:
     return block.get("type") in _MARKABLE and (
         block["type"] != "text" or _takes_marker(string(block.get("text")))
     )
-
-
-def _content(content: Any, path: Path, call_id: str | None = None) -> Iterator[Located]:
-    if isinstance(content, list):
-        for index, block in enumerate(content):
-            yield from _block(block, (*path, index), call_id)
-    elif content:
-        yield Part("text" if call_id is None else "result", string(content), call_id or ""), path
-
-
-def _block(block: Any, path: Path, call_id: str | None = None) -> Iterator[Located]:
-    match block.get("type"):
-        case "text":
-            yield from _content(string(block.get("text")), (*path, "text"), call_id)
-        case "tool_use":
-            arguments = dumps(block.get("input")).decode()
-            yield (
-                Part("call", arguments, string(block.get("id")), string(block.get("name"))),
-                (*path, "input"),
-            )
-        case "tool_result":
-            call_id = string(block.get("tool_use_id"))
-            located = list(_content(block.get("content"), (*path, "content"), call_id))
-            yield from located
-            if all(part.kind != "result" for part, _ in located):
-                yield Part("result", "", call_id), (*path, "content")
-        case "thinking" | "redacted_thinking":
-            signature = string(block.get("signature") or block.get("data"))
-            yield Part("reasoning", string(block.get("thinking")), signature), path
-        case "image":
-            origin = block.get("source") or {}
-            source = string(origin.get("data") or origin.get("url") or origin.get("file_id"))
-            yield image(source, anthropic_image_tokens(source), call_id or ""), path
-        case _:
-            yield opaque(block, call_id or ""), path

@@ -4,24 +4,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from providers.content import Part, Role
-from providers.dialect import Dialect, Fields, Located, opaque, raws, string, unmarked
-from providers.dialects.openai_content import allowed_tools_mode, content_mark_path, locate_content
+from providers.dialect import Dialect, Fields, raws
+from providers.dialects.openai_content import allowed_tools_mode, content_mark_path
+from providers.dialects.responses.items import ARGUMENTS, OUTPUTS, locate_item, type_of
 from providers.dialects.responses.replies import REPLIES
+from providers.parsing.parts import Located
 from providers.prompt import Prompt, Segment, Segments
 from providers.util import rawjson
 from providers.util.loose_json import Object, as_object, as_objects
 from providers.util.rawjson import Path, dumps
 
-_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
-_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _LASTING = ("additional_tools", "configuration_update", "compaction", "compaction_trigger")
-_PER_SEND = ("id", "status", "internal_chat_message_metadata_passthrough")
+_OPTIONAL_ID = ("message", *ARGUMENTS, "shell_call", "apply_patch_call", "tool_search_call")
 _COMPACT_KEYS = ("model", "input", "instructions", "prompt_cache_key")
-_ENCRYPTED_BYTES_PER_TOKEN = 6
-
-
-def _type(item: dict[str, Any]) -> str:
-    return string(item.get("type")) or ("message" if "role" in item else "item_reference")
 
 
 class Responses(Dialect):
@@ -43,9 +38,9 @@ class Responses(Dialect):
     reasoning_stands_alone = True
 
     def role(self, value: Any) -> Role:
-        if not isinstance(value, dict) or _type(value) == "message":
+        if not isinstance(value, dict) or type_of(value) == "message":
             return super().role(value)
-        kind = _type(value)
+        kind = type_of(value)
         if kind.endswith(("_output", "_response")):
             return "tool"
         if kind in ("compaction", "agent_message"):
@@ -53,36 +48,19 @@ class Responses(Dialect):
         return "system" if kind in _LASTING else "assistant"
 
     def locate(self, value: Any) -> Iterator[Located]:
-        if isinstance(value, str):
-            yield Part("text", value), ()
-            return
-        kind, call_id = _type(value), string(value.get("call_id"))
-        if kind == "message":
-            yield from locate_content(value.get("content"), ("content",))
-        elif kind in _ARGUMENTS:
-            key = _ARGUMENTS[kind]
-            yield Part("call", string(value.get(key)), call_id, string(value.get("name"))), (key,)
-        elif kind in _OUTPUTS:
-            yield from locate_content(value.get("output"), ("output",), call_id)
-        elif kind == "reasoning":
-            encrypted = string(value.get("encrypted_content"))
-            tokens = len(encrypted) // _ENCRYPTED_BYTES_PER_TOKEN
-            yield Part("reasoning", "", string(value.get("id")) or encrypted, tokens=tokens), ()
-        else:
-            item = {key: inner for key, inner in unmarked(value).items() if key not in _PER_SEND}
-            yield opaque(value if kind == "item_reference" else item, call_id), ()
+        return iter([Located(Part("text", value))]) if isinstance(value, str) else locate_item(value)
 
     def mark_path(self, value: Any) -> Path | None:
         if not isinstance(value, dict) or value.get("role") == "assistant":
             return None
-        key = "output" if _type(value) in _OUTPUTS else "content" if _type(value) == "message" else None
+        key = "output" if type_of(value) in OUTPUTS else "content" if type_of(value) == "message" else None
         return content_mark_path(value.get(key), (key,)) if key else None
 
     def is_lasting(self, value: Any) -> bool:
-        return isinstance(value, dict) and _type(value) in _LASTING
+        return isinstance(value, dict) and type_of(value) in _LASTING
 
     def is_remote(self, value: Any) -> bool:
-        return isinstance(value, dict) and _type(value) == "item_reference"
+        return isinstance(value, dict) and type_of(value) == "item_reference"
 
     def later_tools(self, prompt: Prompt) -> list[Any]:
         items = (item for item in (*prompt.system, *prompt.messages) if b'"tools"' in item.raw)
@@ -127,8 +105,8 @@ class Responses(Dialect):
 
     def without_reasoning(self, raw: bytes) -> bytes:
         """An item that keeps its id is refused once the reasoning before it is gone."""
-        kind = _type(rawjson.loads(raw))
-        return rawjson.replaced(raw, ("id",), None) if kind == "message" or kind in _ARGUMENTS else raw
+        kind = type_of(rawjson.loads(raw))
+        return rawjson.replaced(raw, ("id",), None) if kind in _OPTIONAL_ID else raw
 
     def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
         return super().side_call(prompt, max_tokens).with_field("store", b"false")
@@ -162,7 +140,7 @@ class Responses(Dialect):
     def compacted_items(self, answer: bytes) -> list[bytes]:
         items = rawjson.elements(rawjson.members(answer).get("output", b"[]"))
         values = [rawjson.loads(item) for item in items]
-        if not any(_type(value) == "compaction" for value in values):
+        if not any(type_of(value) == "compaction" for value in values):
             return []
         # The instructions are sent afresh with every request.
         first = next(index for index, value in enumerate(values) if self.role(value) != "system")

@@ -7,9 +7,9 @@ from itertools import islice
 from planners.caching.misses import departed_digest
 from planners.conversation.turn import SHORT
 from planners.plan import Plan
-from providers.content import Part
 from providers.dialect import Dialect
 from providers.prompt import Segment
+from providers.util import rawjson
 from proxy.planning.call import Call
 from proxy.planning.state import keys
 from proxy.planning.state.overlay import StoreOverlay
@@ -64,16 +64,16 @@ def _new_texts(plan: Plan) -> Iterator[Change]:
 
 
 def _text(dialect: Dialect, segment: Segment) -> str:
-    text = segment.raw.decode() if segment.name else "\n".join(map(_format_part, dialect.parts(segment.raw)))
+    text = segment.raw.decode() if segment.name else "\n".join(_format_parts(dialect, segment))
     return text[:_MOST_CHARS].encode(errors="replace").decode()
 
 
-def _format_part(part: Part) -> str:
-    """Two calls or two images may differ in nothing but their names."""
-    if part.kind == "text":
-        return part.text
-    label = " ".join(filter(None, (part.kind, part.name[:64], part.ref[:64])))
-    return f"[{label}]\n{part.text}" if part.text else f"[{label}]"
+def _format_parts(dialect: Dialect, segment: Segment) -> Iterator[str]:
+    """As it is hashed: two calls or two images may differ in nothing but their names."""
+    for located in dialect.locate(rawjson.loads(segment.raw)):
+        part = located.identity or located.part
+        label = " ".join(filter(None, (part.kind, part.name[:64], part.ref[:64])))
+        yield part.text if part.kind == "text" else f"[{label}]\n{part.text}" if part.text else f"[{label}]"
 
 
 def _diff(before: str, after: str) -> Iterator[str]:

@@ -96,7 +96,7 @@ class Loader:
         shares_key = sent and profile.cache_key == "routes" and not request.hints.named
         shards = self._stores.traffic.count_request(tenant, content.system.template, now) if shares_key else 1
         return PlanContext(
-            prompt=content.prompt,
+            prompt=await request.compute(content.prompt.counted_by, profile.images),
             system=content.system,
             toolset=content.toolset,
             variant=content.variant,

@@ -3,6 +3,7 @@ import pytest
 from tests.e2e.compaction.agent import DIGEST, is_side_call, reads_a_file
 from tests.support import Raw, Reply, filler
 from tests.support.anthropic_rules import BINDING_BETA
+from tests.support.gateway_rules import UNSIGNED
 from tests.support.refusal import error_body
 
 ADAPTIVE = {"thinking": {"type": "adaptive"}}
@@ -101,9 +102,7 @@ def test_thought_signatures_and_reasoning_content_stay_on_every_kept_turn(kind, 
 
     def step():
         reply, thought = agent.history[-1], f"thought-{len(agent.history)}"
-        if field == "extra_content":
-            reply["tool_calls"][0][field] = {"google": {"thought_signature": thought}}
-        else:
+        if field == "reasoning_content":
             reply[field] = thought
         agent.read(filler(f"output-{len(agent.history)}", 250))
 
@@ -176,3 +175,62 @@ def test_a_signature_that_is_always_refused_is_the_clients_error(begin, provider
     )
     assert agent.read(expect=400).json()["error"]["message"] == message
     assert len(provider.received) - before == 3
+
+
+@pytest.mark.parametrize("kind", ["openrouter", "generic"])
+@pytest.mark.parametrize("field", ["reasoning_details", "thinking_blocks"])
+def test_claudes_thinking_goes_at_a_cut_on_chat_too(kind, field, begin, provider):
+    agent = begin("chat", client={"model": "anthropic/claude-sonnet-5.5"}, upstream_kind=kind)
+
+    def step(output=None):
+        agent.history[-1][field] = agent.history[-1].pop("reasoning_details")
+        agent.read(output)
+
+    for _ in range(2):
+        assert thoughts(agent.until_cut(step)) == [] and "reasoning_stripped" in agent.edits
+        step("A short result.")
+        assert len(thoughts(agent.last)) == 1
+    assert provider.refusals == []
+
+
+def test_a_signature_that_a_gateway_refuses_is_recovered_once(begin, provider, start_proxy, tmp_path):
+    settings = {"upstream_kind": "openrouter", "max_tokens": None}
+    agent = begin("chat", client={"model": "anthropic/claude-sonnet-5.5"}, **settings)
+    agent.work(8)
+    agent.compact_next()
+    agent.until_cut()
+    agent.holds_its_prefix()
+    agent.proxy = start_proxy(store=f"sqlite:///{tmp_path}/empty.db", **settings)
+    agent.read()
+    assert "reasoning_recovered" in agent.edits
+    agent.holds_its_prefix()
+    assert len(provider.refusals) == 1
+
+
+@pytest.mark.parametrize("first", ["gpt-5.5", "gemini-3-pro"])
+def test_a_fallback_to_gemini_in_mid_round_gets_the_placeholder(first, begin, provider, other_server):
+    kind = "openai" if first == "gpt-5.5" else "gemini"
+    upstreams = [
+        {
+            "name": "main",
+            "url": provider.url,
+            "kind": kind,
+            "models": ["*"],
+            "fallbacks": [{"upstream": "spare", "model": "gemini-3-pro"}],
+        },
+        {"name": "spare", "url": other_server.url, "kind": "gemini"},
+    ]
+    agent = begin("chat", client={"model": first}, upstreams=upstreams)
+    agent.work(2)
+    provider.fail(503)
+    agent.read()
+    assert other_server.last.raw.count(UNSIGNED.encode()) == 3 and other_server.refusals == []
+
+
+@pytest.mark.parametrize("extra", [{}, {"google": {"thought_signature": "from-vertex"}}])
+def test_a_call_that_gemini_did_not_sign_is_recovered_once(extra, begin, provider):
+    agent = begin("chat", client={"model": "gemini-3-pro"}, upstream_kind="gemini")
+    agent.history[-1]["tool_calls"][0]["extra_content"] = extra
+    agent.read()
+    agent.holds_its_prefix()
+    assert agent.last.raw.count(UNSIGNED.encode()) == 1 and len(provider.refusals) == 1
