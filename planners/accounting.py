@@ -68,7 +68,7 @@ def _scale(plan: Plan, usage: Usage) -> float:
 
 
 def _direct_cost(plan: Plan, usage: Usage, hit_ratio: float) -> float | None:
-    context = plan.context
+    context = replace(plan.context, prompt=plan.context.unheld) if plan.context.unheld else plan.context
     direct = baseline.direct_usage(
         context,
         plan.received,

@@ -6,13 +6,15 @@ from itertools import islice
 
 from msgspec import Struct
 
-from planners.caching.statistics import Tally, TrafficStats
+from planners.caching.statistics import Reuse, Tally, TrafficStats
 from planners.conversation.hints import Hints
 from planners.conversation.matching import Match
 from planners.edits.ledger_format import Head
 from planners.edits.model import Record
 from planners.edits.system_text import SystemText
 from planners.learned_limits import TEXT_EDITS, LearnedLimits
+from planners.sharing.index import Sharing
+from planners.sharing.text import Text
 from providers.parsing.segmenter import Segmenter
 from providers.profiles.profile import Profile
 from providers.prompt import Prompt
@@ -30,6 +32,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     resume_tokens: int
     long_ttl: bool
     checkpoint_required: bool
+    rearrange: bool | None
+    hold_window: bool
 
 
 class Retry(Struct, frozen=True):
@@ -45,6 +49,7 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
 
     prompt: Prompt  # as received
     system: SystemText
+    instructions: Text
     toolset: bytes
     variant: bytes
     stated: Sequence[Record]  # in the `prefixd` field
@@ -55,8 +60,12 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
     match: Match
     head: Head  # the ledger entry that the request builds on
     traffic: TrafficStats | None  # of all conversations under these instructions
-    novel: Tally  # of conversations whose instructions had not been seen before
+    novel: Reuse  # of conversations whose instructions had not been seen before
     compaction_requested: bool
+    trusts_ids: bool = True  # false once the model has given one id to two callers
+    shared_instructions: Sharing | None = None  # None if they are those of the request before, or too short
+    shared_input: Sharing | None = None
+    unheld: Prompt | None = None  # the client's own, if `prompt` has messages that its window dropped
     first_tools: tuple[str, ...] = ()  # these tools, as the tenant first sent them
     earlier_tools: tuple[str, ...] = ()  # the parent's tools, when they were others
     earlier_lines: bytes = b""  # the lines of the parent's instructions, when they were others
@@ -81,6 +90,27 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def may_start_text_edit(self) -> bool:
         return self.hints.caching and TEXT_EDITS not in self.learned.refused
+
+    @property
+    def may_rearrange(self) -> bool:
+        choice = self.policy.rearrange if self.hints.rearrange is None else self.hints.rearrange
+        return self.hints.mode == "economy" if choice is None else choice
+
+    @property
+    def changed_template(self) -> bool:
+        """Whether the instructions differ from the previous request's in more than their values."""
+        return self.match.previous is not None and self.match.previous.template != self.system.template
+
+    @property
+    def may_change_instructions(self) -> bool:
+        """Whether sending them in another form would lose no cached history, and no reasoning."""
+        if self.match.previous:
+            return self.changed_template
+        return not (self.has_reasoning or self.match.repeat)
+
+    def reuse_tally(self, misses: int | None) -> Tally:
+        """Under these instructions, or if they are new, under all that were."""
+        return (self.traffic.reuse if self.traffic else self.novel).tally(misses)
 
     @cached_property
     def insertion_point(self) -> int:
@@ -118,9 +148,10 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
             return False
         if self.match.parent and (self.match.proven or self.hints.purpose == "compaction"):
             return False  # it goes on from a cached history, which it must be laid out to find
-        if self.traffic and self.traffic.tally.is_evidence:
-            return self.traffic.tally.one_shot
-        return self.hints.purpose in _ONE_SHOT_PURPOSES or (self.traffic is None and self.novel.one_shot)
+        is_known_kind = self.hints.purpose in _ONE_SHOT_PURPOSES
+        if is_known_kind and self.traffic is None:
+            return True
+        return not self.reuse_tally(None).pays(self.profile, default=not is_known_kind)
 
     def _takes_results_only(self, end: int) -> bool:
         """Whether user text may not follow the first `end` messages."""

@@ -4,12 +4,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from planners.caching import baseline, ttl
-from planners.caching.misses import Observation, as_last_seen, compute_epoch, observe
+from planners.caching.misses import Observation, as_last_seen, compute_epoch, observe, observe_slide
 from planners.caching.write_policy import WritePolicy, is_tail_unwritten
 from planners.context import PlanContext
 from planners.conversation.turn import SHORT, TURN_VERSION, Turn, outline
 from planners.draft import Draft
 from planners.edits.ledger_format import Head
+from providers.markers import MESSAGES
 from providers.prompt import Prompt
 from providers.util.hashing import digest
 
@@ -36,6 +37,8 @@ def make_plan(context: PlanContext, policy: WritePolicy, draft: Draft, head: Hea
     lifetime = ttl.lifetime_seconds(context.profile, prompt)
     lapsed = bool(previous and lifetime and now > previous.time + lifetime)
     received = observe(previous, turn, "received", prompt, lapsed)
+    if context.unheld and received.reset == "none":
+        received = observe_slide(context.unheld, prompt)
     sent = observe(previous, turn, "sent", draft.prompt, bool(previous and previous.has_expired(now)))
     if previous and previous.unanswered_reset and sent.reset == "none":
         sent = Observation(previous.unanswered_reset)
@@ -47,9 +50,10 @@ def make_plan(context: PlanContext, policy: WritePolicy, draft: Draft, head: Hea
 def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: str, entry: bytes) -> Turn:
     prompt, sent, match = context.prompt, draft.prompt, context.match
     previous, compaction = match.previous, draft.edits.compaction
-    received = outline(prompt)
     unchanged = sent.messages is prompt.messages and sent.fixed_digest == prompt.fixed_digest
+    rearranged = draft.edits.rearranged
     depth = _REWRITTEN_DEPTH if context.rewrote_history else 0
+    received = outline(prompt, depth)
     lifetime = ttl.lifetime_seconds(context.profile, sent)
     return Turn(
         version=TURN_VERSION,
@@ -68,13 +72,15 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         unique_from=match.unique_from,
         asked=0,
         branches=match.branches,
-        novel=previous is None and context.traffic is None,
+        novel=context.traffic is None,
         dialect=prompt.dialect.name,
         upstream=context.upstream,
         model=context.model,
         received=received,
-        sent=received if unchanged and not depth else outline(sent, depth),
-        provisional=_provisional_records(context, draft),
+        sent=received
+        if unchanged
+        else outline(sent, _REWRITTEN_DEPTH if rearranged and rearranged.at else depth),
+        provisional=_provisional_text(context, draft),
         compaction=compaction.id if compaction else "",
         key=_key_digest(sent, *draft.headers.values()),
         client_key=_key_digest(prompt),
@@ -82,7 +88,10 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         caching=context.hints.caching,
         warm_until=context.now + lifetime if lifetime else None,
         rewrites=policy.rewrites_tail,
-        lost=bool(policy.loss),
+        misses=policy.misses,
+        written=policy.last_write.position + 1
+        if policy.last_write and policy.last_write.lane == MESSAGES
+        else 0,
         unwritten=is_tail_unwritten(context, policy),
         pauses=policy.pauses,
         tokens=draft.tokens,
@@ -92,10 +101,13 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
     )
 
 
-def _provisional_records(context: PlanContext, draft: Draft) -> int:
-    if context.match.proven or not draft.edits.records:
+def _provisional_text(context: PlanContext, draft: Draft) -> int:
+    messages, rearranged = draft.prompt.messages, draft.edits.rearranged
+    if rearranged and rearranged.beside_turn:
+        return next((index for index in reversed(range(len(messages))) if messages[index].is_moved), 0)
+    records = draft.edits.records
+    if not records or (context.match.proven and not any(record.replaceable for record in records)):
         return 0
-    messages = draft.prompt.messages
     newest = range(messages.newest_exchange, len(messages))
     return next((index for index in newest if messages[index].ours == "records"), 0)
 

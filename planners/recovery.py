@@ -19,8 +19,15 @@ _MOST_TRIES = {"overflow": 3, "stale_reasoning": 2, "fields": 3}
 # Of a listed window. A smaller prompt that is refused with no figure was more likely miscounted, for the
 # files in it say, and must not have all the tenant's other conversations cut at its size.
 _CREDIBLE_SHARE = 1 / 8
-_INSERTIONS = {"records", "compaction", "tools_appended"}
-_OPTIONAL_TEXT_EDITS = {"records", "instructions_moved", "tools_appended", "tools_restricted"}
+_INSERTIONS = {"records", "rearranged", "compaction", "tools_appended"}
+_OPTIONAL_TEXT_EDITS = {
+    "records",
+    "rearranged",
+    "split",
+    "instructions_moved",
+    "tools_appended",
+    "tools_restricted",
+}
 _NEEDED_EDITS = {"compaction", "reasoning_stripped", "native_compaction_suppressed"}
 
 

@@ -5,7 +5,7 @@ Methods that take `raw` get one segment's JSON and return it edited, with all el
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -220,9 +220,26 @@ class Dialect(ABC):
             fields[key] = rawjson.array(self._blocks(ours) + self._blocks(theirs))
         return rawjson.obj(fields)
 
-    def marked(self, raw: bytes, cache: str, ttl: str) -> bytes:
-        marker = dumps(_MARKERS[cache] | ({"ttl": ttl} if ttl else {}))
-        path = self.mark_path(rawjson.loads(raw))
+    def split_text(self, raw: bytes, number: int, offsets: Sequence[int]) -> list[bytes] | None:
+        """Cut a text part into blocks. Gives several segments if it was one itself; None if it cannot."""
+        part, path, *_ = self.numbered(rawjson.loads(raw))[number]
+        texts = [dumps(part.text[start:end]) for start, end in pairwise([0, *offsets, len(part.text)])]
+        holder = _block_path(path)
+        whole = rawjson.at(raw, holder)
+        # Whatever else the block holds, such as the client's marker, stays at its end.
+        last = rawjson.replaced(self.as_block(whole), ("text",), texts[-1])
+        blocks = [*map(self.as_block, texts[:-1]), last]
+        if not holder:
+            return blocks if self.mark_path(rawjson.loads(raw)) is not None else None
+        if isinstance(index := holder[-1], int):
+            holder, siblings = holder[:-1], rawjson.elements(rawjson.at(raw, holder[:-1]))
+            blocks = [*siblings[:index], *blocks, *siblings[index + 1 :]]
+        return [rawjson.replaced(raw, holder, rawjson.array(blocks))]
+
+    def marked(self, raw: bytes, cache: str, ttl: str, part: int | None = None) -> bytes:
+        """With a marker at its end, or at the end of one of its parts."""
+        marker, value = dumps(_MARKERS[cache] | ({"ttl": ttl} if ttl else {})), rawjson.loads(raw)
+        path = self.mark_path(value) if part is None else _block_path(self.numbered(value)[part].path)
         if path is None:
             return raw
         target = rawjson.at(raw, path)
@@ -330,6 +347,14 @@ class Dialect(ABC):
 
 def raws(*runs: Segments | Sequence[Segment]) -> list[bytes]:
     return [segment.raw for run in runs for segment in run]
+
+
+def _block_path(path: Path) -> Path:
+    """The block, or plain string, that holds what `path` leads to."""
+    index = next((depth for depth, step in enumerate(path) if isinstance(step, int)), None)
+    if index is not None:
+        return path[: index + 1]
+    return path[:-1] if path[-1:] == ("text",) else path
 
 
 def dumps_digest(value: Any) -> bytes:

@@ -13,11 +13,16 @@ from providers.util.hashing import digest_bytes
 TOOLS, SYSTEM, MESSAGES = range(3)
 
 
+_WHOLE = 1 << 30
+_SHARING_MESSAGES = 64  # a shared prefix ends within these
+
+
 class Place(NamedTuple):
-    """One segment of a prompt. Places sort in prompt order."""
+    """The end of a segment, or of one of its parts. Places sort in prompt order."""
 
     lane: int
     position: int
+    part: int = _WHOLE
 
 
 def lanes_of(prompt: Prompt) -> list[Segments]:
@@ -32,12 +37,29 @@ def marked_places(prompt: Prompt) -> Iterator[Place]:
     return (Place(lane, index) for lane, segments in enumerate(lanes_of(prompt)) for index in segments.marked)
 
 
+def shared_ends(prompt: Prompt) -> list[Place]:
+    """Where the prefixes end that other requests are known or expected to share."""
+    return [
+        Place(lane, index, part if part < segment.parts - 1 else _WHOLE)
+        for lane, segments in ((SYSTEM, prompt.system), (MESSAGES, prompt.messages[:_SHARING_MESSAGES]))
+        for index, segment in enumerate(segments)
+        for part in segment.shared_ends
+        if segment.markable
+    ]
+
+
 def add_markers(prompt: Prompt, places: list[Place], cache: str, ttl: str) -> Prompt:
     dialect = prompt.dialect
     for place in places:
-        raw = segment_at(prompt, place).raw
-        raw = dialect.marked_tool(raw, ttl) if place.lane == TOOLS else dialect.marked(raw, cache, ttl)
-        prompt = _with_segment(prompt, place, raw, (ttl,))
+        segment, part = segment_at(prompt, place), None if place.part == _WHOLE else place.part
+        raw = (
+            dialect.marked_tool(segment.raw, ttl)
+            if place.lane == TOOLS
+            else dialect.marked(segment.raw, cache, ttl, part)
+        )
+        prompt = _with_segment(
+            prompt, place, raw, (*segment.marks, ttl) if part is None else (ttl, *segment.marks)
+        )
     return prompt
 
 

@@ -55,6 +55,8 @@ class Segment(Struct, frozen=True, gc=False, kw_only=True):
     lasting: bool = False  # it sets tools, options or opaque state, so no digest can stand for it
     remote: bool = False  # it points at content that only the provider holds
     ours: Inserted = ""  # set when prefixd inserted it
+    is_moved: bool = False  # it holds text that prefixd took out of the instructions
+    shared_ends: tuple[int, ...] = ()  # the parts after which a prefix ends that other requests share
     name: str = ""  # of a tool
     meaning: bytes = b""  # of a tool: a digest that is blind to key order too
     function: bool = False  # a tool that the client runs, described by a schema

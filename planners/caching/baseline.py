@@ -4,13 +4,16 @@ from planners.caching.misses import Observation
 from planners.context import PlanContext
 from planners.conversation.turn import SHORT, DirectEnd
 from planners.edits.model import Edits
+from planners.edits.records import is_stated, live
 from planners.edits.system_text import LINE_BYTES
+from planners.sharing.gains import shared_as_received
 from providers.profiles.profile import Profile
 from providers.prompt import Prompt
 from providers.replies.usage import Usage
 from providers.util.hashing import digest
 
 _MOST_ENDS = 8
+_CHARS_A_TOKEN = 4
 _ANOTHER_CACHE = ("cache_key_changed", "provider_changed", "model_changed", "projection_changed")
 
 
@@ -46,6 +49,8 @@ def direct_usage(
     previous = context.match.previous
     if previous and _is_recent(context, previous.time, lifetime):
         common = max(common, seen.tokens)
+    if seen.lane != "tools":
+        common = max(common, shared_as_received(context, fixed_is_warm))
     if seen.reset == "settings_changed" and profile.cache != "markers":
         common = 0
     if usage.cache_read and sent.fixed_digest == prompt.fixed_digest:  # the provider has shown what it holds
@@ -59,7 +64,11 @@ def direct_usage(
     read = read if read >= profile.min_tokens else 0
     written = max(0, int(covered * scale) - read) if covered * scale >= profile.min_tokens else 0
     long = written if profile.long_lifetime and profile.long_lifetime.seconds == lifetime else 0
-    plain = max(0, round(prompt.tokens * scale) - read - written)
+    # Without prefixd the client would have to put its records in the prompt itself, at best at the end.
+    stated = (
+        sum(len(record.body) for record in live(edits.records).values() if is_stated(record)) / _CHARS_A_TOKEN
+    )
+    plain = max(0, round((prompt.tokens + stated) * scale) - read - written)
     return Usage(plain, read, written, long, usage.output, usage.reasoning, "estimated")
 
 

@@ -1,4 +1,4 @@
-"""Choose where cache markers pay, around any that the client placed itself.
+"""Place cache markers within the write policy, around any that the client placed itself.
 
 A token is billed as written once, however many markers follow it. So only the last marker costs
 anything, and the others are free ways to be found again.
@@ -19,11 +19,13 @@ from providers.markers import (
     marked_places,
     segment_at,
     set_lifetimes,
+    shared_ends,
 )
 from providers.prompt import Prompt
 
 _DOUBT = 0.7  # a marker under the minimum does no harm, and our count may be low
 _RECENT = 3  # a client that marks one of its last messages looks after its own tail
+_FLOATING_DEPTH = 200  # messages among which text that we will move again is looked for
 
 
 def add_breakpoints(context: PlanContext, policy: WritePolicy, draft: Draft) -> Draft:
@@ -31,7 +33,7 @@ def add_breakpoints(context: PlanContext, policy: WritePolicy, draft: Draft) -> 
     if profile.cache == "automatic" or not context.hints.caching:
         return draft
     placement = _Placement(context, policy, draft)
-    return placement.markers(draft) if profile.cache == "markers" else placement.breakpoints(draft)
+    return placement.markers() if profile.cache == "markers" else placement.breakpoints()
 
 
 class _Placement:
@@ -40,64 +42,85 @@ class _Placement:
         self.prompt = prompt = draft.prompt
         self.profile, self.dialect, self.messages = context.profile, prompt.dialect, prompt.messages
         self.theirs = list(marked_places(prompt))
-        self.write_limit = Place(MESSAGES, len(prompt.messages))
-        if policy.write_limit and not self.dialect.request_marks(prompt):
-            self.write_limit = max(
-                [policy.write_limit, *self.theirs]
-            )  # before the client's last, ours are free
+        self.last = Place(MESSAGES, len(prompt.messages) - 1)
+        if policy.last_write and not self.dialect.request_marks(prompt):
+            self.last = max([policy.last_write, *self.theirs])  # before the client's last, ours are free
 
-    def markers(self, draft: Draft) -> Draft:
+    def markers(self) -> Draft:
         """Nothing is cached without a marker."""
         prompt, marks, long = self.prompt, self.prompt.marks, self.profile.long_lifetime
-        wanted = [*self._lasting(), *self._newest(), *self._earlier(), *self._fixed(self.write_limit)]
-        wanted += [*self._before_closing(), *self._fallbacks()]
-        places = self._chosen([place for place in wanted if place < self.write_limit], len(marks))
+        wanted = [
+            *self._last_write(),
+            *self._newest(),
+            *self._earlier(),
+            *self._before_moved(),
+            *self._shared(),
+        ]
+        places = self._choose([*wanted, *self._before_closing(), *self._fallbacks()], len(marks))
         if long and self.policy.long_ttl and not any(marks) and (marks or places):
             prompt = add_markers(set_lifetimes(prompt, long.name), places, "markers", long.name)
-            return _with_markers(draft, prompt, places, "long_ttl")
+            return self._with_markers(prompt, places, "long_ttl")
         for place in places:
             prompt = add_markers(prompt, [place], "markers", self._lifetime_before_theirs(place))
-        return _with_markers(draft, prompt, places)
+        return self._with_markers(prompt, places)
 
-    def breakpoints(self, draft: Draft) -> Draft:
+    def breakpoints(self) -> Draft:
         """The provider writes the newest turn by itself, but a shared prefix only at a breakpoint."""
-        options = self.dialect.cache_options(self.prompt)
+        options, long = self.dialect.cache_options(self.prompt), self.profile.long_lifetime
         if self.theirs or options.given:
-            return draft
-        one_shot, long = self.context.one_shot, self.profile.long_lifetime
-        wanted = self._fixed(self.write_limit if one_shot else Place(MESSAGES, 0))
+            return self.draft
         # Before reasoning that is bound to its prefix, a breakpoint that moves might count as an edit.
-        if self.profile.bound_reasoning == "no" or (one_shot and not self.context.has_reasoning):
-            wanted += [*self._lasting(), *self._before_records(), *self._earlier(), *self._fallbacks()]
-        places = self._chosen(wanted, 1)
+        may_move = self.profile.bound_reasoning == "no" or (
+            self.policy.last_write and not self.context.has_reasoning
+        )
+        explicit = bool(may_move and self.policy.last_write) and self.prompt.tokens >= self.profile.min_tokens
+        wanted = self._shared()
+        if may_move:
+            wanted = [*self._last_write(), *self._earlier(always=explicit), *self._before_moved(), *wanted]
+            wanted += [*self._before_records(), *self._fallbacks()]
+        places = self._choose(wanted, 0 if explicit else 1)
         prompt = add_markers(self.prompt, places, "breakpoints", "")
-        if one_shot and prompt.tokens >= self.profile.min_tokens:
-            prompt = self.dialect.with_cache_options(prompt, mode="explicit")
-            return _with_markers(draft, prompt, places, "explicit_cache")
-        may_be_long = self.policy.long_ttl and not self.policy.write_limit
-        if long and may_be_long and not options.has_retention:
-            return _with_markers(
-                draft, self.dialect.with_cache_options(prompt, ttl=long.name), places, "long_ttl"
+        if explicit:
+            return self._with_markers(
+                self.dialect.with_cache_options(prompt, mode="explicit"), places, "explicit_cache"
             )
-        return _with_markers(draft, prompt, places)
+        if long and self.policy.long_ttl and not self.policy.last_write and not options.has_retention:
+            return self._with_markers(
+                self.dialect.with_cache_options(prompt, ttl=long.name), places, "long_ttl"
+            )
+        return self._with_markers(prompt, places)
 
     def _newest(self) -> list[Place]:
         end = self._before_our_records(len(self.messages))
-        looked_after = any(place >= (MESSAGES, end - _RECENT) for place in self.theirs)
-        if self.context.one_shot or looked_after or self.dialect.request_marks(self.prompt):
+        looked_after = any(place[:2] >= (MESSAGES, end - _RECENT) for place in self.theirs)
+        if self.policy.last_write or looked_after or self.dialect.request_marks(self.prompt):
             return []
         return self._ending(end)
 
-    def _lasting(self) -> list[Place]:
-        """The end of what a client that rewrites its history has left alone."""
-        write_limit = self.policy.write_limit
-        return self._ending(write_limit.position) if write_limit and write_limit.lane == MESSAGES else []
+    def _last_write(self) -> list[Place]:
+        last = self.policy.last_write
+        if last is None or last.lane != MESSAGES or last in shared_ends(self.prompt):
+            return []
+        return self._ending(last.position + 1)
+
+    def _shared(self) -> list[Place]:
+        """The ends of what other conversations have too, longest first."""
+        ends = [place for place in (*shared_ends(self.prompt), *self._fixed()) if place <= self.last]
+        return sorted(
+            ends, key=lambda place: (place.lane == MESSAGES and not self.context.opens, [-n for n in place])
+        )
+
+    def _before_moved(self) -> list[Place]:
+        """Text that stands beside an earlier turn will be gone from there when it changes."""
+        if not (self.draft.edits.rearranged and self.draft.edits.rearranged.at):
+            return []
+        recent = reversed(range(max(0, len(self.messages) - _FLOATING_DEPTH), len(self.messages)))
+        return next((self._ending(index) for index in recent if self.messages[index].is_moved), [])
 
     def _before_records(self) -> list[Place]:
-        """A record may be withheld from the next request, if that could be someone else's."""
+        """What we put at the end may be gone from the next request."""
         end = self._before_our_records(len(self.messages))
-        at_risk = end < len(self.messages) and not self.context.match.proven
-        return self._ending(end) if at_risk and not self.context.one_shot else []
+        return self._ending(end) if end < len(self.messages) else []
 
     def _before_closing(self) -> list[Place]:
         """A prefill or a closing instruction is seldom sent again."""
@@ -106,23 +129,27 @@ class _Placement:
             end -= 1
         return self._ending(self._before_our_records(end)) if end < own_end and self._newest() else []
 
-    def _earlier(self) -> list[Place]:
-        """The end of what was sent before, if it is too far back to be found from the newest marker."""
-        shared = self.policy.shared_messages
-        distance = sum(segment.positions for segment in self.messages[shared:]) if shared else 0
-        if distance < self.profile.look_back - _RECENT:
+    def _earlier(self, *, always: bool = False) -> list[Place]:
+        """The end of what was written before, if the provider would not find it from the newest marker."""
+        previous, written = self.context.match.previous, self.policy.shared_messages
+        if previous and previous.unwritten and previous.written:
+            written = min(written, previous.written)
+        between = (
+            self.messages[written : self.last.position + 1] if written and self.last.lane == MESSAGES else []
+        )
+        if not always and sum(segment.positions for segment in between) < self.profile.look_back - _RECENT:
             return []
-        return self._ending(self._before_our_records(shared))
+        return self._ending(self._before_our_records(written))
 
-    def _fixed(self, before: Place) -> list[Place]:
+    def _fixed(self) -> list[Place]:
         """The end of the instructions, or failing that of the tools."""
         too_short = self.prompt.fixed_tokens < self.profile.min_tokens * _DOUBT
         if too_short or any(place.lane == SYSTEM for place in self.theirs):
             return []
         for lane in (SYSTEM, TOOLS):
-            run = lanes_of(self.prompt)[lane]
-            for index in reversed(range(len(run))):
-                if run[index].markable and (lane, index) < before:
+            segments = lanes_of(self.prompt)[lane]
+            for index in reversed(range(len(segments))):
+                if segments[index].markable and Place(lane, index) <= self.last:
                     return [Place(lane, index)]
         return []
 
@@ -150,10 +177,10 @@ class _Placement:
         recent = reversed(range(max(0, end - _RECENT), end))
         return [Place(MESSAGES, index) for index in recent if self.messages[index].markable][:1]
 
-    def _chosen(self, wanted: list[Place], taken: int) -> list[Place]:
-        free = [place for place in dict.fromkeys(wanted) if place not in self.theirs]
+    def _choose(self, wanted: list[Place], taken: int) -> list[Place]:
+        free = [place for place in dict.fromkeys(wanted) if place <= self.last and place not in self.theirs]
         if self.dialect.request_marks(self.prompt):
-            free = [place for place in free if place != (MESSAGES, len(self.messages) - 1)]
+            free = [place for place in free if place != Place(MESSAGES, len(self.messages) - 1)]
         return free[: max(0, self.profile.max_markers - taken)]
 
     def _lifetime_before_theirs(self, place: Place) -> str:
@@ -161,6 +188,5 @@ class _Placement:
         later = [segment_at(self.prompt, other).marks[0] for other in self.theirs if other > place]
         return next(iter(later + self.dialect.request_marks(self.prompt)), "")
 
-
-def _with_markers(draft: Draft, prompt: Prompt, places: list[Place], *names: str) -> Draft:
-    return draft.with_prompt(prompt, *(["breakpoints"] if places else []), *names)
+    def _with_markers(self, prompt: Prompt, places: list[Place], *names: str) -> Draft:
+        return self.draft.with_prompt(prompt, *(["breakpoints"] if places else []), *names)

@@ -24,7 +24,12 @@ def add_cache_key(context: PlanContext, policy: WritePolicy, draft: Draft) -> Dr
     profile, hints, prompt = context.profile, context.hints, draft.prompt
     if profile.cache_key != "routes" or not hints.caching or prompt.dialect.cache_key(prompt):
         return draft
-    if hints.named:
+    rearranged = draft.edits.rearranged
+    # Instructions that differ only after a shared part belong on the machine that holds that part.
+    if shared_part := rearranged.constant if rearranged else draft.edits.splits[:1]:
+        prefix = (context.model, context.toolset, str(shared_part), hints.purpose, hints.epoch)
+        source = digest(context.tenant, *prefix, hints.identity if hints.named else str(draft.edits.shard))
+    elif hints.named:
         source = digest(context.tenant, compute_epoch(context, draft), hints.purpose, hints.identity)
     else:
         shared = (context.model, prompt.fixed_digest, hints.purpose, hints.epoch)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from planners.context import PlanContext
 from planners.conversation.matching import Match
-from planners.conversation.turn import SHORT, Outline, Turn, count_shared
+from planners.conversation.turn import SHORT, Outline, Turn, count_shared, short_digests
 from planners.draft import Draft
 from providers.prompt import Prompt
 from providers.util.hashing import digest
@@ -58,6 +58,14 @@ def observe(before: Turn | None, now: Turn, side: Side, prompt: Prompt, expired:
     if key_changed:
         return Observation(reset, lane=common.lane, segment=common.segment)
     return Observation(reset, common.tokens, common.size, common.messages, common.lane, common.segment)
+
+
+def observe_slide(own: Prompt, held: Prompt) -> Observation:
+    """What the client's own prompt had in common with the one before, whose dropped messages we hold."""
+    same = count_shared(short_digests(held.messages[: len(own.messages)]), own.messages.segments)
+    size = own.prefix_tools.size + own.system.size + own.messages.size_before(same)
+    tokens = own.fixed_tokens + own.messages.tokens_before(same)
+    return Observation("message_prefix_changed", tokens, size, same, "messages", same)
 
 
 def as_last_seen(match: Match) -> Turn | None:

@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from planners.caching.misses import Side
-from planners.caching.statistics import RARE_AFTER, TRAFFIC_VERSION, Tally, TrafficStats
+from planners.caching.statistics import RARE_AFTER, TRAFFIC_VERSION, Reuse, TrafficStats
 from planners.context import PlanContext
 from planners.conversation.turn import SHORT, Turn
+from planners.sharing.shapes import is_new_input, observe_shape
 from providers.prompt import Prompt
 from providers.util.hashing import digest
 
@@ -27,28 +28,42 @@ def in_recent_use(context: PlanContext) -> bool:
 def count_answer(stats: TrafficStats | None, context: PlanContext, sent: Prompt, turn: Turn) -> TrafficStats:
     """`stats` with one more answered request. The same object if that shows nothing new."""
     stats = stats or TrafficStats(version=TRAFFIC_VERSION, values=context.system.value_ids)
-    if context.match.previous is None:
-        stats = replace(stats, tally=stats.tally.with_opening())
-    elif _continues_an_opening(context, turn):
-        stats = replace(stats, tally=stats.tally.with_continuation())
-    return _count_use(_count_values(stats, context), context, sent)
+    if (reuse := _count_reuse(stats.reuse, context, turn, True, not context.changed_template)) is not None:
+        stats = replace(stats, tally=reuse.opening, after_misses=reuse.after_misses)
+    return _count_use(_count_values(_count_input(stats, context), context), context, sent)
 
 
-def count_novel(context: PlanContext, turn: Turn) -> Tally | None:
-    """The tally of conversations under new instructions, if this request changes it."""
+def count_novel(context: PlanContext, turn: Turn) -> Reuse | None:
+    """The statistics of prompts under new instructions, if this request changes them."""
     previous = context.match.previous
-    if previous is None:
-        return context.novel.with_opening() if context.traffic is None else None
-    return (
-        context.novel.with_continuation() if previous.novel and _continues_an_opening(context, turn) else None
+    return _count_reuse(
+        context.novel, context, turn, context.traffic is None, bool(previous and previous.novel)
     )
 
 
-def _continues_an_opening(context: PlanContext, turn: Turn) -> bool:
-    """As its second turn, or as a second sample of the answer."""
+def _count_reuse(
+    reuse: Reuse, context: PlanContext, turn: Turn, offers: bool, may_reuse: bool
+) -> Reuse | None:
+    """A prompt is counted when it opens a conversation or misses, and again if the next one extends it."""
     previous = context.match.previous
-    is_second = previous and previous.calls == 1 and (not context.match.repeat or previous.asked == 1)
-    return bool(is_second) and not turn.lost
+    if previous is None or turn.misses:
+        state = turn.misses if previous else None
+        return reuse.with_tally(state, reuse.tally(state).with_offer()) if offers else None
+    # A second sample of the answer reads the prompt too, but a third shows nothing new.
+    is_first_reuse = not context.match.repeat or previous.asked == 1
+    if not (may_reuse and is_first_reuse and (previous.calls == 1 or previous.misses)):
+        return None
+    state = previous.misses or None
+    return reuse.with_tally(state, reuse.tally(state).with_reuse())
+
+
+def _count_input(stats: TrafficStats, context: PlanContext) -> TrafficStats:
+    sharing = context.shared_input
+    if sharing is None or context.match.previous:
+        return stats
+    if shape := observe_shape(context, sharing):
+        return replace(stats, input_shape=shape, inputs=stats.inputs.with_reuse())
+    return replace(stats, inputs=stats.inputs.with_offer()) if is_new_input(context, sharing) else stats
 
 
 def _count_values(stats: TrafficStats, context: PlanContext) -> TrafficStats:

@@ -1,9 +1,11 @@
 """How much of a prompt is worth writing to the cache.
 
-A write costs more than plain input and pays only if it is read. Some clients never read theirs: they put
-other passages in the instructions on every turn, slide a window, prune old output, or pause for hours.
+A write costs more than plain input and pays only if it is read. So a prompt is written up to the last place
+that a later request is expected to reach. For the whole prompt, that is learnt from how often the next
+request has extended one in the same state. For a shorter prefix, the evidence is that others have sent it.
 """
 
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -11,53 +13,89 @@ from msgspec import Struct
 from planners.caching import ttl
 from planners.caching.traffic import fixed_is_warm, in_recent_use
 from planners.context import PlanContext
-from planners.conversation.turn import Pauses, Turn, count_shared, fixed_digests
+from planners.conversation.turn import Pauses, Turn, fixed_digests
 from planners.editors.placeholders import MOST_PLACEHOLDERS
-from providers.markers import MESSAGES, SYSTEM, TOOLS, Place
+from planners.sharing.gains import live_overlaps
+from providers.markers import MESSAGES, SYSTEM, TOOLS, Place, shared_ends
 from providers.prompt import Prompt
 
-# What kept a request from reading most of the one before. Our own edits and cuts do not count.
-Loss = Literal["", "pause", "fixed", "history"]
+# What kept a request from reading all of the one before. Our own edits and cuts do not count.
+Miss = Literal["", "pause", "fixed", "history"]
 
-_START = Place(TOOLS, 0)
+_NOTHING = Place(TOOLS, -1)
 
 
 class WritePolicy(Struct, frozen=True, kw_only=True):
     """What the finishers need to know about the conversation's use of the cache."""
 
     shared_messages: int  # how many of its messages the previous request sent too
-    rewrites_tail: bool  # this client replaces the end of its history
+    rewrites_tail: bool  # this client has replaced the end of its history before
     pauses: Pauses
     long_ttl: bool
-    loss: Loss
-    write_limit: Place | None  # from here on, what is written is unlikely to be read
+    misses: int  # in a row, with this request's
+    last_write: Place | None  # None if the whole prompt is worth writing
 
 
 def choose_write_policy(context: PlanContext, sent: Prompt) -> WritePolicy:
-    match, previous = context.match, context.match.previous
+    previous = context.match.previous
     shared = previous.sent.shared_messages(sent.messages) if previous else 0
     pauses = ttl.count_pauses(previous, context.profile, context.now)
     long_ttl = context.policy.long_ttl and pauses.long
-    loss = _find_loss(context, sent, long_ttl)
-    departs = previous is not None and match.shared_messages < previous.received.count and not match.rewound
+    miss = _find_miss(context, sent, long_ttl)
+    misses = previous.misses + 1 if previous and miss else 0
+    last_write = None
+    if not _whole_pays(context, misses):
+        last_write = max(_lasting_prefixes(context, sent, miss, shared), default=_NOTHING)
     return WritePolicy(
         shared_messages=shared,
-        rewrites_tail=departs or bool(previous and previous.rewrites),
+        rewrites_tail=_departs(context) or bool(previous and previous.rewrites),
         pauses=pauses,
         long_ttl=long_ttl,
-        loss=loss,
-        write_limit=_write_limit(context, sent, loss, shared),
+        misses=misses,
+        last_write=last_write,
     )
 
 
 def is_tail_unwritten(context: PlanContext, policy: WritePolicy) -> bool:
     """Whether we keep the newest messages out of the cache, and the client does not mark them either."""
-    prompt, cache = context.prompt, context.profile.cache
-    held_back = (cache != "automatic" and context.one_shot) or (cache == "markers" and policy.write_limit)
+    prompt = context.prompt
+    held_back = policy.last_write and context.profile.cache != "automatic"
     return bool(held_back) and not (prompt.messages.marked or prompt.dialect.request_marks(prompt))
 
 
-def _find_loss(context: PlanContext, sent: Prompt, long_ttl: bool) -> Loss:
+def _whole_pays(context: PlanContext, misses: int) -> bool:
+    previous = context.match.previous
+    if previous is None:
+        return not context.one_shot
+    # Without evidence, a single miss is put down to chance.
+    default = misses == 1 and not previous.unwritten
+    return not misses or context.reuse_tally(misses).pays(context.profile, default=default)
+
+
+def _lasting_prefixes(context: PlanContext, sent: Prompt, miss: Miss, shared: int) -> Iterator[Place]:
+    """The ends that a later request is expected to reach, though it will not extend this one."""
+    previous, tools_end, fixed_end = context.match.previous, Place(SYSTEM, -1), Place(MESSAGES, -1)
+    if miss == "pause":
+        yield from [fixed_end] * fixed_is_warm(context, sent, "sent")
+        return
+    yield from (end for end in shared_ends(sent) if end.lane == SYSTEM or not previous)
+    if previous is None:
+        sharing = context.shared_instructions
+        yield from [tools_end] * bool(sharing and live_overlaps(context, sharing))
+        if not _is_asked_alone(context):
+            # Worked examples are the history that this request shares with a stranger's.
+            yield Place(MESSAGES, min(context.match.shared_messages, len(sent.messages)) - 1)
+    elif miss == "fixed":
+        yield from [tools_end] * (previous.sent.tools == fixed_digests(sent)[0])
+    elif context.rewrote_history:
+        yield Place(MESSAGES, shared - 1)
+    else:  # it replaces its last few messages each time
+        depth = previous.received.count - context.match.shared_messages
+        ours = sum(segment.ours == "records" for segment in sent.messages[sent.messages.newest_exchange :])
+        yield Place(MESSAGES, max(shared, len(sent.messages) - ours - depth) - 1)
+
+
+def _find_miss(context: PlanContext, sent: Prompt, long_ttl: bool) -> Miss:
     previous = context.match.previous
     if previous is None or (previous.upstream, previous.model) != (context.upstream, context.model):
         return ""
@@ -67,23 +105,17 @@ def _find_loss(context: PlanContext, sent: Prompt, long_ttl: bool) -> Loss:
         return "pause"
     if previous.variant != context.variant and _has_new_fixed(context, previous, sent):
         return "fixed"
-    return "history" if context.rewrote_history else ""
+    return "history" if _departs(context) else ""
 
 
-def _write_limit(context: PlanContext, sent: Prompt, loss: Loss, shared_messages: int) -> Place | None:
-    """A single miss may be chance. After two in a row, only what both requests had is written."""
-    previous = context.match.previous
-    if previous is None:
-        return _START if context.one_shot and _is_asked_alone(context) else None
-    if not (loss and (previous.lost or previous.unwritten)):
-        return None
-    if loss == "history":
-        return Place(MESSAGES, shared_messages)
-    if loss == "pause":
-        return Place(MESSAGES, 0) if fixed_is_warm(context, sent, "sent") else _START
-    if previous.sent.tools != fixed_digests(sent)[0]:
-        return _START
-    return Place(SYSTEM, count_shared(previous.sent.system, sent.system.segments))
+def _departs(context: PlanContext) -> bool:
+    """Whether the client has changed a message that it sent last time, and gone on."""
+    match = context.match
+    return (
+        match.previous is not None
+        and match.shared_messages < match.previous.received.count
+        and not match.rewound
+    )
 
 
 def _has_new_fixed(context: PlanContext, previous: Turn, sent: Prompt) -> bool:
@@ -99,5 +131,5 @@ def _has_new_fixed(context: PlanContext, previous: Turn, sent: Prompt) -> bool:
 def _is_asked_alone(context: PlanContext) -> bool:
     """Whether no other request is likely to bring these instructions while the cache holds them."""
     if context.traffic is None:
-        return context.novel.one_shot
+        return not context.novel.opening.pays(context.profile, default=True)
     return context.traffic.is_rare and not in_recent_use(context)

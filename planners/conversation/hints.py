@@ -19,10 +19,11 @@ PURPOSES = (
 SCOPES = ("root", "child", "detached")
 MODES = ("observe", "plan", "economy")
 MAX_VALUE = 256
+_SWITCH = ("on", "off")
 
 OWN_HEADERS = frozenset(
     f"x-prefixd-{name}"
-    for name in ("session", "run", "scope", "purpose", "epoch", "project", "cache", "mode")
+    for name in ("session", "run", "scope", "purpose", "epoch", "project", "cache", "mode", "rearrange")
 )
 _HEADERS = OWN_HEADERS | CLIENT_HEADERS
 
@@ -43,6 +44,7 @@ class Hints(Struct, frozen=True, kw_only=True):
     project: str
     mode: str
     caching: bool
+    rearrange: bool | None  # None leaves it to the settings
     self_compacting: bool
 
 
@@ -69,7 +71,10 @@ def _read(items: tuple[tuple[str, str], ...], default_mode: str) -> Hints:
         epoch=_value(headers, "epoch") or client.epoch,
         project=project,
         mode=_choice(headers, "mode", MODES, default_mode),
-        caching=_choice(headers, "cache", ("on", "off"), "on") == "on",
+        caching=_choice(headers, "cache", _SWITCH, "on") == "on",
+        rearrange=_choice(headers, "rearrange", _SWITCH, "") == "on"
+        if _value(headers, "rearrange")
+        else None,
         self_compacting=client.compacts_itself,
     )
 

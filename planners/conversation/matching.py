@@ -40,6 +40,7 @@ class Match(Struct, frozen=True, kw_only=True):
     origin: str = ""  # the field of the request that it continues
     origin_at: int = 0  # and that request's length
     branches: int = 1
+    rivals: int | None = None  # if it was found by its last messages: how many others fitted too
     generation: bytes = b""
 
 
@@ -115,7 +116,10 @@ def _by_session(query: MatchQuery, last: Turn) -> Match | None:
     if query.opening and not query.hints.declared:
         return None
     parent = None if query.opening else last
-    return Match(parent=parent, previous=last, proven=True, generation=_generation(query, last))
+    shared = shared_messages if parent else 0
+    return Match(
+        parent=parent, previous=last, shared_messages=shared, proven=True, generation=_generation(query, last)
+    )
 
 
 def _generation(query: MatchQuery, last: Turn | None) -> bytes:

@@ -15,6 +15,7 @@ class Outline(Struct, frozen=True, array_like=True, gc=False):
     settled: int  # the messages before the newest exchange are known by one digest
     settled_digest: bytes
     newest: bytes
+    first: bytes = b""  # the opening messages, which a sliding window may keep
 
     @property
     def count(self) -> int:
@@ -22,7 +23,7 @@ class Outline(Struct, frozen=True, array_like=True, gc=False):
 
     def shared_messages(self, messages: Segments) -> int:
         if len(messages) < self.settled or messages.digest(self.settled) != self.settled_digest:
-            return 0
+            return count_shared(self.first, messages[: len(self.first) // SHORT])
         return self.settled + count_shared(self.newest, messages[self.settled : self.count])
 
 
@@ -70,7 +71,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     asked: int = 1  # how often this very request was answered
     branches: int = 1  # how many requests have continued the one before it
     presumed: bool = False  # only in format 1: its edits may hold text that was inherited without proof
-    novel: bool = False  # it opened a conversation under instructions not seen before
+    novel: bool = False  # its instructions had not been seen before
 
     # For the next request's observation.
     dialect: str
@@ -78,7 +79,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     model: str = ""
     received: Outline
     sent: Outline
-    provisional: int = 0  # where it was sent records that the next request drops, unless that has proof
+    provisional: int = 0  # where it was sent text of ours that the next request may not repeat there
     compaction: str = ""
     key: bytes = b""
     client_key: bytes = b""
@@ -88,8 +89,9 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     unanswered_reset: str = ""  # its reset reason, until it is answered, for a retry to repeat
     direct_ends: tuple[DirectEnd, ...] = ()  # where the provider would hold entries without us
     rewrites: bool = False  # the client has rewritten its tail
-    lost: bool = False  # it could read little of the request before
+    misses: int = 0  # requests in a row, up to this one, that could not read all of the one before
     unwritten: bool = False  # we kept its tail out of the cache
+    written: int = 0  # and wrote this many of its messages
     pauses: Pauses = Pauses()
 
     # Sizes.
@@ -104,6 +106,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 
 TURN_VERSION = 1
+_FIRST_MESSAGES = 4
 
 
 def outline(prompt: Prompt, depth: int = 0) -> Outline:
@@ -115,6 +118,7 @@ def outline(prompt: Prompt, depth: int = 0) -> Outline:
         settled,
         messages.digest(settled),
         short_digests(messages[settled:]),
+        short_digests(messages[: min(settled, _FIRST_MESSAGES)]),
     )
 
 

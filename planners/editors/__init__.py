@@ -8,7 +8,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from planners.context import PlanContext
-from planners.editors import additions, instructions, placeholders, records, shards, tools
+from planners.editors import (
+    additions,
+    inputs,
+    instructions,
+    placeholders,
+    rearrange,
+    records,
+    shards,
+    splits,
+    tools,
+)
 from planners.edits.model import Edits
 
 
@@ -22,9 +32,12 @@ class Editor(NamedTuple):
 
 EDITORS = [
     Editor("tools", tools.plan, tools.withdraw),
-    Editor("instructions", instructions.plan),
     Editor("additions", additions.plan, additions.withdraw),
+    Editor("rearrange", rearrange.plan, rearrange.withdraw),
     Editor("placeholders", placeholders.plan, placeholders.withdraw),
+    Editor("splits", splits.plan, splits.withdraw),
+    Editor("inputs", inputs.plan),
+    Editor("instructions", instructions.plan),
     Editor("records", records.plan),
     Editor("shards", shards.plan),
 ]

@@ -17,7 +17,7 @@ _CONTEXT_CHARS = 60
 
 def plan(context: PlanContext, edits: Edits) -> Edits:
     pin = edits.pin
-    if pin is None and context.earlier_lines and context.may_start_text_edit:
+    if pin is None and not edits.rearranged and context.earlier_lines and context.may_start_text_edit:
         pin = Pin(context.earlier_lines, b"")
     if pin is None:
         return edits

@@ -8,9 +8,29 @@ from planners.context import PlanContext
 from planners.edits.model import Edits, Record
 from planners.edits.records import append_records, unhide_current
 
+_REPLACEABLE_CHARS = 500
+_CHARS_A_TOKEN = 4
+_MOST_REWRITTEN = 3  # times the record's own size; a few turns of not reading it repay that
+
 
 def plan(context: PlanContext, edits: Edits) -> Edits:
-    return add_records(context, edits, context.stated)
+    stated = [
+        replace(record, replaceable=record.retention == "latest" and len(record.body) >= _REPLACEABLE_CHARS)
+        for record in context.stated
+    ]
+    added = add_records(context, edits, stated)
+    new_keys = {record.key for record in added.records[len(edits.records) :]}
+    if not new_keys or (context.has_reasoning and context.profile.bound_reasoning != "no"):
+        return added
+    old = (r for r in edits.records if not (r.key in new_keys and _is_worth_removing(context, r)))
+    return replace(added, records=(*old, *added.records[len(edits.records) :]))
+
+
+def _is_worth_removing(context: PlanContext, record: Record) -> bool:
+    """Taking out a superseded revision costs the cache of the history that came after it."""
+    messages = context.prompt.messages
+    since = messages.tokens_before(messages.newest_exchange) - messages.tokens_before(record.at)
+    return record.replaceable and since <= len(record.body) / _CHARS_A_TOKEN * _MOST_REWRITTEN
 
 
 def add_records(context: PlanContext, edits: Edits, updates: Sequence[Record]) -> Edits:

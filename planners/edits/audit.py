@@ -16,12 +16,12 @@ def record_changes(before: Edits, draft: Draft) -> Draft:
     return draft.with_changes(
         *(
             Change(kind, reason, tokens - added * (kind in ("records", "tools_appended")), tokens)
-            for kind, reason in _kinds_and_reasons(before, draft.edits)
+            for kind, reason in _kinds_and_reasons(before, draft.edits, draft.names)
         )
     )
 
 
-def _kinds_and_reasons(before: Edits, after: Edits) -> Iterator[tuple[str, str]]:
+def _kinds_and_reasons(before: Edits, after: Edits, names: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     if after.tool_changes != before.tool_changes and after.tool_changes:
         yield "tools_appended", "the client changed its tools"
     elif after.tools != before.tools and after.tools:
@@ -30,6 +30,14 @@ def _kinds_and_reasons(before: Edits, after: Edits) -> Iterator[tuple[str, str]]
         yield "instructions_moved", "this model would not share them where they were"
     if after.placeholders != before.placeholders and after.placeholders:
         yield "placeholders", "a date, time or nonce was seen to vary"
+    new_inputs = set(after.inputs) - set(before.inputs)
+    old, new = before.rearranged, after.rearranged
+    if any(layout.moved for layout in new_inputs) or (
+        new and "rearranged" in names and (not old or old.beside_turn < new.beside_turn)
+    ):
+        yield "rearranged", "the same text follows a part that varies"
+    if "split" in names and (new_inputs or after.splits != before.splits):
+        yield "split", "other requests share the text up to a line"
     if after.pin and not before.pin:
         yield "system_pinned", "lines were added to the instructions"
     known = {(record.key, record.revision) for record in before.records}

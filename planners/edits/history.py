@@ -3,8 +3,11 @@
 from collections import defaultdict
 from functools import partial
 
+from msgspec.structs import replace
+
 from planners.context import PlanContext
-from planners.edits.model import Compaction, Edits, Record, ToolChange
+from planners.edits.layout import lay_out_input
+from planners.edits.model import Compaction, Edits, InputLayout, Record, ToolChange
 from planners.edits.records import frame, notice
 from providers.content import Role
 from providers.prompt import Segment
@@ -12,9 +15,9 @@ from providers.prompt import Segment
 _BETWEEN = "[prefixd: the conversation continues]"
 
 
-def render_history(context: PlanContext, edits: Edits, stripped: int) -> list[Segment]:
-    """Reasoning is left out of the messages before `stripped`."""
-    return _Rendering(context, edits, stripped).segments()
+def render_history(context: PlanContext, edits: Edits, stripped: int, moved: str) -> list[Segment]:
+    """Reasoning is left out of the messages before `stripped`. `moved` is what left the instructions."""
+    return _Rendering(context, edits, stripped).segments(moved)
 
 
 class _Rendering:
@@ -32,18 +35,25 @@ class _Rendering:
         self.stubs: dict[int, dict[int, str]] = defaultdict(dict)
         for stub in edits.compaction.cut.stubs if edits.compaction else ():
             self.stubs[stub.index][stub.part] = stub.text
+        self.layouts: dict[int, list[InputLayout]] = defaultdict(list)
+        for layout in edits.inputs:
+            self.layouts[layout.message].append(layout)
         self.needs_notice = not edits.placeholders  # with those, it is in the instructions
         self.result: list[Segment] = []
 
-    def segments(self) -> list[Segment]:
+    def segments(self, moved: str) -> list[Segment]:
         compaction, done = self.edits.compaction, 0
         if compaction and compaction.cut.end > compaction.cut.start:
             self._keep(0, compaction.cut.start)
             self._digest(compaction)
             done = compaction.cut.end
-        for at in sorted({*self.records, *self.tool_changes}):
+        rearranged = self.edits.rearranged
+        moved_to = [rearranged.at or self.context.insertion_point] if rearranged and moved else []
+        for at in sorted({*self.records, *self.tool_changes, *moved_to}):
             self._keep(done, at)
             done = max(done, at)
+            if at in moved_to:
+                self._add_moved(moved, at, self._system_fits(done))
             self._add_records(self.records.get(at, []), self._system_fits(done))
             for change in self.tool_changes.get(at, []):
                 self._add_tool_change(change)
@@ -51,12 +61,14 @@ class _Rendering:
         return self.result
 
     def _keep(self, start: int, end: int) -> None:
-        edited_to = min(end, max(start, self.stripped, max(self.stubs, default=-1) + 1))
+        edited_to = min(end, max(start, self.stripped, max((*self.stubs, *self.layouts), default=-1) + 1))
         for index in range(start, edited_to):
             segment = self.messages[index]
             if texts := self.stubs.get(index):
                 recipe = (segment.key, *texts.items())
                 segment = self.build(recipe, partial(self.dialect.with_text, segment.raw, texts))
+            elif layouts := self.layouts.get(index):
+                segment = lay_out_input(self.context, segment, layouts)
             if index < self.stripped and segment.role == "assistant":
                 if segment.reasoning and self.dialect.reasoning_stands_alone:
                     continue
@@ -113,6 +125,12 @@ class _Rendering:
             role = highest if record.authority == "runtime" else "user"
             frames[role].append(frame(record, self.edits.delimiter))
         self.result += [self._text(role, "\n".join(texts), True) for role, texts in frames.items() if texts]
+
+    def _add_moved(self, text: str, at: int, system_fits: bool) -> None:
+        """As instructions where the model takes them late, unless user text must follow."""
+        user_follows = any(record.authority != "runtime" for record in self.records.get(at, []))
+        as_system = self.context.profile.late_system and system_fits and not user_follows
+        self.result.append(replace(self._text("system" if as_system else "user", text, True), is_moved=True))
 
     def _add_tool_change(self, change: ToolChange) -> None:
         raw = self.dialect.tool_change([tool.encode() for tool in change.added], change.removed)

@@ -23,6 +23,7 @@ class Record(Struct, frozen=True, array_like=True):
     revision: int = 0
     at: int = 0  # it goes before this message
     hidden: bool = False  # compacted away, and kept only so that its revision is not used again
+    replaceable: bool = False  # it is long enough to be taken out when a new revision comes
 
 
 class Compaction(Struct, frozen=True):
@@ -52,6 +53,25 @@ class ToolChange(Struct, frozen=True):
     removed: tuple[str, ...]
 
 
+class Rearrangement(Struct, frozen=True):
+    """The blocks of the instructions that stay. The others go after them, or beside the newest turn."""
+
+    constant: tuple[int, ...]
+    beside_turn: bool = False
+    at: int = 0  # they go before this message; 0 for after the newest input
+    version: int = 0  # a hash of the text that was put there
+
+
+class InputLayout(Struct, frozen=True):
+    """How one text of a message is reordered and split. It holds line numbers, and no text."""
+
+    message: int
+    part: int
+    moved: tuple[tuple[int, int], ...] = ()  # ranges of lines that go to its end
+    splits: tuple[int, ...] = ()  # numbers of leading lines after which a marker goes
+    marked: bool = False
+
+
 class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """All that the prompt as sent differs by from the client's. The ledger stores these field names."""
 
@@ -66,6 +86,9 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stale_before: int = 0  # reasoning before this message no longer fits what precedes it
     open_round: int = 0  # from here it is left for the provider to drop, if it can
     shard: int = 0
+    splits: tuple[int, ...] = ()  # hashes of the prefixes of the instructions that other requests share
+    rearranged: Rearrangement | None = None
+    inputs: tuple[InputLayout, ...] = ()
 
     def within(self, shared_messages: int) -> "Edits":
         """What still applies to a history that has only its first `shared_messages` in common."""
@@ -74,8 +97,13 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
             stubs = tuple(stub for stub in compaction.cut.stubs if stub.index < shared_messages)
             shorter = replace(compaction, cut=replace(compaction.cut, stubs=stubs), archived=shared_messages)
             compaction = shorter if shared_messages and compaction.cut.end <= shared_messages else None
+        rearranged = self.rearranged
+        if rearranged and rearranged.at > shared_messages:
+            rearranged = replace(rearranged, at=0, version=0)
         return replace(
             self,
+            rearranged=rearranged,
+            inputs=tuple(layout for layout in self.inputs if layout.message < shared_messages),
             compaction=compaction,
             records=tuple(record for record in self.records if record.at <= shared_messages),
             tool_changes=tuple(change for change in self.tool_changes if change.at <= shared_messages),

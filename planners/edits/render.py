@@ -9,9 +9,11 @@ from planners.context import PlanContext
 from planners.draft import Draft
 from planners.editors import placeholders, tools
 from planners.edits.history import render_history
+from planners.edits.layout import arrangement_of, lay_out_instructions
 from planners.edits.model import Edits
 from planners.edits.records import notice
 from planners.edits.validation import check_history
+from planners.sharing.template import moved_text
 from providers.dialect import Dialect
 from providers.prompt import Prompt, Segment, Segments
 
@@ -21,15 +23,29 @@ def render(context: PlanContext, edits: Edits, earlier: Draft) -> Draft:
     draft = Draft(context.prompt, edits)
     if edits.tools:
         draft = _pin_tools(context, draft)
-    if edits.placeholders or edits.pin:
-        draft = _rewrite_instructions(context, draft)
+    arrangement = arrangement_of(context, edits)
+    if edits.placeholders or edits.pin or (arrangement and arrangement.moved):
+        draft = _rewrite_instructions(context, draft, arrangement.moved_lines if arrangement else set())
     if edits.instructions_moved:
         draft = _move_instructions(context, draft)
-    if edits.compaction or edits.records or edits.tool_changes or edits.stale_before:
-        draft = _edit_history(context, draft)
+    if arrangement or edits.splits:
+        draft = lay_out_instructions(context, draft, arrangement)
+    beside_turn = arrangement and edits.rearranged and edits.rearranged.beside_turn
+    moved = moved_text(context.instructions, arrangement.moved) if arrangement and beside_turn else ""
+    if edits.compaction or edits.records or edits.tool_changes or edits.stale_before or edits.inputs or moved:
+        draft = _edit_history(context, draft, moved)
+    if context.unheld:
+        draft = draft.with_prompt(draft.prompt, "window_held")
     check_history(context.prompt, draft.prompt)
     scale = context.retry.counted_scale or scale_for(context.match.previous, draft.prompt, context.model)
-    return Draft(draft.prompt, edits, scale, draft.names, changes=earlier.changes, guard=earlier.guard)
+    return Draft(
+        draft.prompt,
+        edits,
+        scale,
+        tuple(dict.fromkeys(draft.names)),
+        changes=earlier.changes,
+        guard=earlier.guard,
+    )
 
 
 def _pin_tools(context: PlanContext, draft: Draft) -> Draft:
@@ -49,11 +65,13 @@ def _pin_tools(context: PlanContext, draft: Draft) -> Draft:
     return draft.with_prompt(draft.prompt, "tools_order") if reordered else draft
 
 
-def _rewrite_instructions(context: PlanContext, draft: Draft) -> Draft:
+def _rewrite_instructions(context: PlanContext, draft: Draft, moved: set[int]) -> Draft:
     system, edits, dialect = context.system, draft.edits, context.prompt.dialect
     withheld = system.added_since(edits.pin.base) if edits.pin else []
     assert withheld is not None
-    texts = system.rewrite(placeholders.names(edits), set(withheld))
+    texts = system.rewrite(placeholders.names(edits), {*withheld, *moved})
+    if moved:
+        texts = {place: text.strip("\n") for place, text in texts.items()}
     if edits.placeholders:
         last = max(place for place, text in texts.items() if text.strip())
         texts[last] += f"\n\n{notice(edits.delimiter)}"
@@ -85,16 +103,18 @@ def _move_instructions(context: PlanContext, draft: Draft) -> Draft:
     return draft.with_prompt(replace(draft.prompt, system=moved), "instructions_moved")
 
 
-def _edit_history(context: PlanContext, draft: Draft) -> Draft:
+def _edit_history(context: PlanContext, draft: Draft, moved: str) -> Draft:
     dialect, edits, stripped = context.prompt.dialect, draft.edits, draft.edits.stale_before
     may_drop = edits.open_round < stripped and "drop_block" not in context.learned.refused
     if may_drop and (lenient := dialect.with_stale_reasoning_dropped(draft.prompt)):
         draft, stripped = draft.with_prompt(lenient, "drop_block"), edits.open_round
-    prompt = replace(draft.prompt, messages=Segments(render_history(context, edits, stripped)))
+    prompt = replace(draft.prompt, messages=Segments(render_history(context, edits, stripped, moved)))
     prompt = prompt.counted_by(context.profile.images)
     if edits.compaction and edits.compaction.items:
         prompt = dialect.with_compacted_items(prompt)
     present = {
+        "rearranged": any(layout.moved for layout in edits.inputs),
+        "split": any(layout.marked for layout in edits.inputs),
         "compaction": edits.compaction,
         "records": any(not record.hidden for record in edits.records),
         "reasoning_stripped": edits.stale_before,

@@ -15,6 +15,10 @@ def check_history(received: Prompt, sent: Prompt) -> None:
         _refuse(_history_faults(sent), _history_faults(received))
 
 
+def is_valid_history(received: Prompt, sent: Prompt) -> bool:
+    return set(_history_faults(sent)) <= set(_history_faults(received))
+
+
 def check_markers(received: Prompt, sent: Prompt, profile: Profile) -> None:
     if profile.cache == "markers":
         _refuse(_marker_faults(sent, profile), _marker_faults(received, profile))

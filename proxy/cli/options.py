@@ -54,7 +54,7 @@ def settings_from(args: argparse.Namespace) -> Settings:
 
 
 def _shape(name: str, field: FieldInfo) -> dict[str, Any]:
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         return {"action": argparse.BooleanOptionalAction}
     if get_origin(field.annotation) is Literal:
         return {"metavar": "|".join(map(str, get_args(field.annotation)))}

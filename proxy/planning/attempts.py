@@ -32,7 +32,8 @@ def make_planned(call: Call, plan: Plan, *, managed: bool) -> Attempt:
         draft.headers | dialect.feature_headers(sent, parsed.headers),
         hide_usage="stream_usage" in draft.names,
         # Without an id to go by, the reply's words help to tell this conversation from its look-alikes.
-        wants_text=not context.match.proven and bool(draft.edits.records or context.opens),
+        wants_text=not context.match.proven
+        and bool(draft.edits.records or context.opens or context.policy.hold_window),
     )
     return Attempt(outgoing, plan, managed, guard=draft.guard)
 

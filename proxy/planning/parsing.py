@@ -14,6 +14,7 @@ from planners.editors.tools import toolset
 from planners.edits.model import Record
 from planners.edits.records import read_stated, record_digest
 from planners.edits.system_text import SystemText
+from planners.sharing.text import Text, input_text, instruction_text
 from providers.dialect import Dialect
 from providers.parsing.reader import KnownPrefix, Reader, Unreadable
 from providers.parsing.segmenter import OverLimit, Segmenter, TooComplex
@@ -47,6 +48,8 @@ class Content(Struct, frozen=True):
 
     prompt: Prompt
     system: SystemText
+    instructions: Text
+    input: Text | None
     stated: Sequence[Record]
     toolset: bytes
     variant: bytes
@@ -67,6 +70,7 @@ class ParsedRequest(Struct, frozen=True):
     prompt: Prompt | None = None  # None for JSON that is no request as we know one
     content: Content | None = None
     held: bytes = b""  # the id under which the provider holds its history, in JSON
+    unheld: Prompt | None = None  # the client's own, if `prompt` has messages that its window dropped
     overhead: int = 0  # the memory that it holds beside copies of its body
 
     @property
@@ -104,7 +108,7 @@ class Parser:
         self._counter, self._encode = counter, counter.encode
         self.segmenter = Segmenter(counter, budget // 6, settings.max_nesting)
         self._reader = Reader(self.segmenter, budget // 2, settings.max_messages)
-        self._systems: Lru[tuple[str, bytes], SystemText] = Lru(budget // 24)
+        self._systems: Lru[tuple[str, bytes], tuple[SystemText, Text]] = Lru(budget // 24)
 
     def read_headers(
         self, dialect: Dialect, body: bytes, tenant: str, headers: Mapping[str, str]
@@ -169,10 +173,12 @@ class Parser:
         if request.stateful or not prompt.messages:
             _refuse_records(stated)
             return request
-        system, tools = self._system_text(prompt), toolset(prompt)
+        (system, instructions), tools = self._system_text(prompt), toolset(prompt)
         records = (piece for record in stated for piece in (record.key, record_digest(record)))
         variant = digest(dialect.name, request.hints.identity, prompt.system.digests, tools, *records)
-        content = Content(prompt, system, stated, tools, variant[: SHORT + SHORT // 2])
+        content = Content(
+            prompt, system, instructions, input_text(prompt), stated, tools, variant[: SHORT + SHORT // 2]
+        )
         return replace(request, content=content, overhead=prompt.overhead + _overhead(system))
 
     def _skim(self, request: ParsedRequest) -> ParsedRequest:
@@ -188,12 +194,13 @@ class Parser:
         short = {key: bytes(raw) for key, raw in fields.items() if len(raw) <= _LONGEST_SKIMMED}
         return _with_fields(request, short)
 
-    def _system_text(self, prompt: Prompt) -> SystemText:
+    def _system_text(self, prompt: Prompt) -> tuple[SystemText, Text]:
         key = (prompt.dialect.name, prompt.system.digests)
-        if (system := self._systems.get(key)) is None:
-            system = SystemText(prompt)
-            self._systems.put(key, system, prompt.system.size + _overhead(system))
-        return system
+        if known := self._systems.get(key):
+            return known
+        system = SystemText(prompt)
+        size = prompt.system.size + 2 * _overhead(system)
+        return self._systems.put(key, (system, instruction_text(system.lines, prompt)), size)
 
 
 def _overhead(system: SystemText) -> int:

@@ -33,8 +33,10 @@ from proxy.planning.jobs.coalescing import Coalescing
 from proxy.planning.jobs.keep_warm import KeepWarm
 from proxy.planning.reporting import build_report
 from proxy.planning.state.capture import capture
+from proxy.planning.state.index import save_sketches
 from proxy.planning.state.loader import Loader
 from proxy.planning.state.stores import Stores
+from proxy.planning.state.windows import HeldWindows
 from proxy.report import Report, Reporter
 
 _RECALL_SECONDS = 2.0
@@ -51,6 +53,7 @@ class Pipeline:
     background: BackgroundCompaction
     coalescing: Coalescing
     keep_warm: KeepWarm
+    windows: HeldWindows | None
     recall: Recall | None
     report: Reporter
     checkpoint_required: bool
@@ -59,7 +62,11 @@ class Pipeline:
     async def run(self, call: Call, sender: Sender) -> Report:
         attempt, verdict = attempts.UNSENT, None
         try:
-            attempt = await self._first_attempt(call)
+            observing = call.request.parsed.hints.mode == "observe"
+            if self.windows and not observing:
+                with call.stage("hold_window"):
+                    call = await self.windows.restore(call)
+            attempt = await self._first_attempt(call, observing)
             while not attempt.refusal:
                 verdict = await sender.send(attempt.outgoing)
                 retry = isinstance(verdict, Failure) and await self._next_attempt(call, attempt, verdict)
@@ -83,7 +90,7 @@ class Pipeline:
         if not stored or stored.head.edits == NO_EDITS or parsed.hints.mode == "observe":
             return None
         with call.stage("count"):
-            context = await self.loader.load_context(parsed, stored, call.target, call.time, sent=False)
+            context = await self.loader.load_context(parsed, stored, call.target, call.time)
             if (inherited := inherit(context)) != NO_EDITS:
                 edits = await call.compute(_run_editors, call, context, inherited)
                 edits = reasoning.after_edit(context, inherited, edits)
@@ -104,8 +111,7 @@ class Pipeline:
             return attempts.make_refused(call, refusal, draft.guard)
         return await self._commit(call, context, draft)
 
-    async def _first_attempt(self, call: Call) -> Attempt:
-        observing = call.request.parsed.hints.mode == "observe"
+    async def _first_attempt(self, call: Call, observing: bool) -> Attempt:
         if stored := call.request.stored:
             with call.stage("pipeline"):
                 context = await self.loader.load_context(call.request.parsed, stored, call.target, call.time)
@@ -211,6 +217,9 @@ class Pipeline:
             return await stores.traffic.save_chained(request.parsed)
         turn = complete_turn(plan, reply, bill.usage, stores.turns.times_answered(plan.context, plan.turn))
         stores.turns.save(plan, turn)
+        save_sketches(stores.overlay, plan)
+        if attempt.managed and self.windows:
+            self.windows.save(plan)
         if attempt.managed and reply.complete:
             self.background.consider(call, plan, turn.tokens + bill.usage.output, len(attempt.outgoing.body))
             self.keep_warm.watch(call, plan, turn)

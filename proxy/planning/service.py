@@ -26,6 +26,7 @@ from proxy.planning.parsing import Parser
 from proxy.planning.pipeline import Pipeline
 from proxy.planning.state.loader import Loader
 from proxy.planning.state.stores import Stores
+from proxy.planning.state.windows import HeldWindows
 from proxy.planning.vocabulary import Vocabulary
 from proxy.report import Report, Reporter, new_plan_id
 from proxy.settings import Settings
@@ -74,6 +75,7 @@ class Planning:
             background=self._background,
             coalescing=Coalescing(settings, stores.overlay),
             keep_warm=self._keep_warm,
+            windows=HeldWindows(stores.overlay, self._loader) if settings.hold_window else None,
             recall=recall,
             report=report,
             checkpoint_required=settings.checkpoint_required,

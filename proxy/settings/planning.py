@@ -15,6 +15,16 @@ class PlanningSettings(BaseModel):
         description="`observe` changes no byte; `plan` makes lossless edits and compacts when a guard trips; "
         "`economy` also compacts whenever that is cheaper.",
     )
+    rearrange: bool | None = Field(
+        None,
+        description="Move the varying paragraphs of a prompt after the constant ones, or beside the "
+        "newest turn. Unset, it is on in `economy` mode.",
+    )
+    hold_window: bool = Field(
+        False,
+        description="Keep sending the messages that a client's sliding window dropped, for a few turns, "
+        "so that the window moves in steps. It stores those messages for a day.",
+    )
     max_bytes: int = Field(16 << 20, gt=0, description="Byte guard: the largest body to send uncompacted.")
     max_percent: float | None = Field(
         None,

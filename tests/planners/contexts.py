@@ -4,7 +4,7 @@ import json
 
 from msgspec.structs import replace
 
-from planners.caching.statistics import Tally
+from planners.caching.statistics import Reuse
 from planners.caching.write_policy import choose_write_policy
 from planners.context import PlanContext, Policy
 from planners.conversation.hints import read_hints
@@ -15,6 +15,7 @@ from planners.edits.ledger_format import Head
 from planners.edits.system_text import SystemText
 from planners.learned_limits import NO_LIMITS
 from planners.plan import make_plan
+from planners.sharing.text import instruction_text
 from providers.dialects import BY_NAME
 from providers.parsing.reader import Reader
 from providers.parsing.segmenter import Segmenter
@@ -35,6 +36,7 @@ def context_for(*texts, system="Be brief.", model="claude-sonnet-4-6", headers=N
     context = PlanContext(
         prompt=prompt,
         system=SystemText(prompt),
+        instructions=instruction_text(SystemText(prompt).lines, prompt),
         toolset=toolset(prompt),
         variant=prompt.system.digests,
         stated=(),
@@ -44,7 +46,7 @@ def context_for(*texts, system="Be brief.", model="claude-sonnet-4-6", headers=N
         match=Match(),
         head=Head(),
         traffic=None,
-        novel=Tally(),
+        novel=Reuse(),
         compaction_requested=False,
         upstream="anthropic",
         model=model,

@@ -102,6 +102,11 @@ class Messages(Dialect):
     def opening_length(self, history: Sequence[Segment]) -> int:
         return 0
 
+    def write(self, prompt: Prompt) -> bytes:
+        if not (prompt.preface or prompt.system) and self.system_items(prompt.fields)[1]:
+            prompt = prompt.with_field("system", None)
+        return super().write(prompt)
+
     def lane_fields(self, prompt: Prompt) -> Fields:
         fields: Fields = {"messages": raws(prompt.messages)}
         if system := [segment.raw for segment in (*prompt.preface, *prompt.system)]:

@@ -23,6 +23,8 @@ def _family(kind: str) -> Callable[..., str]:
 ledger_prefix = _family("l:")  # erasing a conversation searches the keys under this
 turns = _family("l:turn")  # by history
 session = _family("l:session")
+tail = _family("l:tail")  # by message
+window = _family("l:window")  # by conversation
 entry = _family("l:entry")  # by slot
 conversation = _family("l:conversation")
 latest = _family("l:latest")  # by conversation, in this process only
@@ -32,6 +34,7 @@ relayed_id = _family("relayed")
 traffic = _family("habit")  # by template
 lines = _family("lines")  # by template
 tools = _family("tools")  # by toolset
+shared_text = _family("shared")  # by bucket
 lease = _family("lease")  # by job and subject
 
 

@@ -4,15 +4,19 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 from msgspec.structs import replace
 
 from planners.caching.statistics import TrafficStats
 from planners.context import PlanContext, Policy
-from planners.conversation.matching import Match, MatchQuery, find_match
+from planners.conversation.matching import Match, MatchQuery, Siblings, find_match
+from planners.conversation.tails import earlier_tails, follow_tail
+from planners.conversation.turn import Turn
 from planners.editors import tools
 from planners.edits.ledger_format import Head
 from planners.learned_limits import apply_limits
+from planners.sharing.index import Sharing
 from providers.parsing.segmenter import Segmenter
 from providers.profiles.catalog import Catalog
 from providers.util import rawjson
@@ -21,11 +25,12 @@ from proxy.planning.interface import Target
 from proxy.planning.jobs.windows import Windows
 from proxy.planning.parsing import Content, ParsedRequest
 from proxy.planning.state import keys
+from proxy.planning.state.index import query_input, query_instructions
 from proxy.planning.state.overlay import StoredFields
 from proxy.planning.state.stores import Stores
 from proxy.planning.state.tenant import compaction_field, stored_secret
 from proxy.planning.state.traffic import REPEATS_IDS, unpack_limits, unpack_novel, unpack_traffic
-from proxy.planning.state.turns import session_key, unpack_latest, unpack_siblings
+from proxy.planning.state.turns import session_key, unpack_siblings
 from proxy.settings.planning import PlanningSettings
 from proxy.store.provisional import ProvisionalWrites
 
@@ -42,6 +47,8 @@ class StoredState:
     model: StoredFields  # what has been learnt about the model that the client named
     secret: str  # the tenant's; empty if the store has none
     compaction_requested: bool
+    shared_instructions: Sharing | None
+    shared_input: Sharing | None
 
 
 class Loader:
@@ -61,29 +68,37 @@ class Loader:
 
     async def load_state(self, request: ParsedRequest, content: Content) -> StoredState:
         stores, tenant, hints, template = self._stores, request.tenant, request.hints, content.system.template
-        places = stores.turns.keys_along(tenant, content.prompt.messages, hints.identity)
-        wanted = [keys.tenant_state(tenant), keys.model(tenant, request.model)]
-        wanted += [keys.traffic(tenant, template), *places.values()]
+        messages = content.prompt.messages
+        places, nearest = stores.turns.keys_along(tenant, messages, hints.identity)
+        # The usual request extends one that this process has seen, under the same instructions.
+        extends = bool(nearest) and min(places) == messages.newest_exchange
+        is_settled = extends and all(turn.template == template and turn.calls > 1 for turn in nearest)
+        texts = [None if is_settled else query_instructions(request, content), query_input(request, content)]
         if hints.named:
-            wanted.append(session_key(tenant, hints.identity, template, content.toolset))
-        state, model, traffic, *maps = await stores.overlay.read(wanted)
-        session = unpack_latest(maps.pop()) if hints.named else None
-        found = [(at, unpack_siblings(fields)) for at, fields in zip(places, maps, strict=True) if fields]
+            last = [session_key(tenant, hints.identity, template, content.toolset)]
+        else:
+            last = [] if extends else [keys.tail(tenant, tail) for tail in earlier_tails(messages)]
+        own = [keys.tenant_state(tenant), keys.model(tenant, request.model), keys.traffic(tenant, template)]
+        wanted = list({*own, *places.values(), *last, *(key for text in texts if text for key in text.keys)})
+        maps = dict(zip(wanted, await stores.overlay.read(wanted), strict=True))
 
+        state, model, traffic = (maps[key] for key in own)
+        found = [(at, unpack_siblings(maps[key])) for at, key in places.items() if maps[key]]
+        latest = [turn for key in last for turn in unpack_siblings(maps[key]).values()]
         query = MatchQuery(content.prompt, hints, content.variant, template, REPEATS_IDS not in model)
-        match, secret = await request.compute(find_match, query, found, session), stored_secret(state)
-        seen = (turn for _, turns in found for turn in turns.values())
+        match, secret = await request.compute(_find_match, query, found, latest), stored_secret(state)
+        shared = [await request.compute(text.answer, maps) if text else None for text in texts]
+        seen = chain(latest, *(turns.values() for _, turns in found))
         head = await stores.ledger.load_head(tenant, match.parent.head if match.parent else "", secret, seen)
         conversation = _name_conversation(tenant, content, match)
         if match.previous and match.shared_messages < match.previous.received.count:
             match = replace(match, latest=stores.turns.latest(tenant, conversation))
         requested = compaction_field(conversation) in state
-        return StoredState(
-            content, match, conversation, head, unpack_traffic(traffic), model, secret, requested
-        )
+        stats = unpack_traffic(traffic)
+        return StoredState(content, match, conversation, head, stats, model, secret, requested, *shared)
 
     async def load_context(
-        self, request: ParsedRequest, stored: StoredState, target: Target, now: float, *, sent: bool = True
+        self, request: ParsedRequest, stored: StoredState, target: Target, now: float
     ) -> PlanContext:
         tenant, content, model = request.tenant, stored.content, stored.model
         if target.model != request.model:
@@ -93,11 +108,10 @@ class Loader:
             profile = replace(profile, window=min(listed, profile.window or listed))
         learned = unpack_limits(model, target.name, now)
         profile = apply_limits(profile, learned)
-        shares_key = sent and profile.cache_key == "routes" and not request.hints.named
-        shards = self._stores.traffic.count_request(tenant, content.system.template, now) if shares_key else 1
         return PlanContext(
             prompt=await request.compute(content.prompt.counted_by, profile.images),
             system=content.system,
+            instructions=content.instructions,
             toolset=content.toolset,
             variant=content.variant,
             stated=content.stated,
@@ -109,7 +123,10 @@ class Loader:
             traffic=stored.traffic,
             novel=unpack_novel(model),
             compaction_requested=stored.compaction_requested,
-            shards=shards,
+            shared_instructions=stored.shared_instructions,
+            shared_input=stored.shared_input,
+            trusts_ids=REPEATS_IDS not in stored.model,
+            unheld=request.unheld,
             upstream=target.name,
             model=target.model,
             foreign=target.foreign,
@@ -124,6 +141,9 @@ class Loader:
         """Store these tools and lines if they are new, and fetch those that the editors compare them with."""
         tenant, prompt, system = context.tenant, context.prompt, context.system
         store = self._stores.write_once
+        if context.profile.cache_key == "routes" and not context.hints.named:
+            shards = self._stores.traffic.count_request(tenant, system.template, context.now)
+            context = replace(context, shards=shards)
         if tools.is_plain(prompt):
             key = keys.tools(tenant, context.toolset)
             first = await store.claim(
@@ -141,6 +161,14 @@ class Loader:
         if previous.template != system.template and not edits.pin:
             context = replace(context, earlier_lines=await store.get(keys.lines(tenant, previous.template)))
         return context
+
+
+def _find_match(query: MatchQuery, found: list[tuple[int, Siblings]], latest: list[Turn]) -> Match:
+    """`latest` is a session's last request, or without a session those that end as the previous one did."""
+    if query.hints.named:
+        return find_match(query, found, next(iter(latest), None))
+    along = find_match(query, found, None)
+    return follow_tail(query, along, latest) if latest else along
 
 
 def _name_conversation(tenant: str, content: Content, match: Match) -> str:

@@ -9,7 +9,7 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from planners.caching.statistics import TRAFFIC_VERSION, Tally, TrafficStats
+from planners.caching.statistics import TRAFFIC_VERSION, Reuse, Tally, TrafficStats
 from planners.caching.traffic import count_answer, count_novel
 from planners.context import PlanContext
 from planners.conversation.turn import Turn
@@ -36,6 +36,7 @@ class _Flag(Struct, frozen=True):
 class _Novel(Struct, frozen=True):
     version: int
     tally: Tally
+    after_misses: tuple[Tally, ...] = Reuse().after_misses
 
 
 _unpack_traffic = unpacker(TrafficStats, TRAFFIC_VERSION)
@@ -60,7 +61,11 @@ class TrafficStore:
         if (after := count_answer(before, context, plan.draft.prompt, turn)) is not before:
             self._put(key, _TRAFFIC, after)
         if novel := count_novel(context, turn):
-            self._put(keys.model(context.tenant, context.model), _NOVEL, _Novel(1, novel))
+            self._put(
+                keys.model(context.tenant, context.model),
+                _NOVEL,
+                _Novel(1, novel.opening, novel.after_misses),
+            )
         if confirms_limits(context):
             self.save_limits(context)
         if turn.reply_ids and not turn.unique_from:
@@ -113,6 +118,6 @@ def unpack_limits(model: StoredFields, upstream: str, now: float) -> LearnedLimi
     return learned if learned and now - learned.time < _LIMITS_SECONDS else NO_LIMITS
 
 
-def unpack_novel(model: StoredFields) -> Tally:
+def unpack_novel(model: StoredFields) -> Reuse:
     novel = _unpack_novel(model.get(_NOVEL))
-    return novel.tally if novel else Tally()
+    return Reuse(novel.tally, novel.after_misses) if novel else Reuse()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from planners.context import PlanContext
 from planners.conversation.matching import CONTINUED, SIBLINGS, Siblings
+from planners.conversation.tails import own_tails
 from planners.conversation.turn import TURN_VERSION, Turn
 from planners.plan import Plan
 from providers.prompt import Segments
@@ -19,6 +20,7 @@ from proxy.store.base import Change, Put
 _NEAR = 3
 _DEEPEST = 512  # earlier requests looked for, newest first
 _LATEST = "turn"
+_TAIL_TTL = 86400
 _RENEWALS = 8  # how often in its lifetime a conversation's own key is written again
 
 _unpack = unpacker(Turn, TURN_VERSION)
@@ -30,14 +32,18 @@ class TurnStore:
     def __init__(self, overlay: StoreOverlay, ttl: float) -> None:
         self._overlay, self._ttl = overlay, ttl
 
-    def keys_along(self, tenant: str, messages: Segments, identity: bytes) -> dict[int, str]:
-        """The keys to read, by length: back to a request that this process has seen, longest first."""
+    def keys_along(
+        self, tenant: str, messages: Segments, identity: bytes
+    ) -> tuple[dict[int, str], list[Turn]]:
+        """The keys to read, by length, back to a place where this process has seen requests; and those."""
         places = {len(messages): keys.turns(tenant, messages.digest())}
         for length, history in _earlier_ends(messages):
             places[length] = key = keys.turns(tenant, history)
-            if any(turn.identity == identity for turn in unpack_siblings(self._overlay.local(key)).values()):
-                break
-        return places
+            if seen := [
+                t for t in unpack_siblings(self._overlay.local(key)).values() if t.identity == identity
+            ]:
+                return places, seen
+        return places, []
 
     async def publish(self, context: PlanContext, turn: Turn) -> None:
         """A turn leads later requests to its new edits, so it is stored before the client gets its reply."""
@@ -82,9 +88,9 @@ class TurnStore:
         overlay = self._overlay
         packed, field = overlay.pack(turn), turn.variant.hex()
         places = [(messages.digest(), field)]
-        if turn.received.settled:
-            origin = match.origin if match.origin_at == turn.received.settled else field
-            places.append((turn.received.settled_digest, origin + CONTINUED))
+        if settled := messages.newest_exchange:
+            origin = match.origin if match.origin_at == settled else field
+            places.append((messages.digest(settled), origin + CONTINUED))
         if match.origin and context.rewrote_history:
             places.append((messages.digest(match.origin_at), match.origin + CONTINUED))
         changes: list[Change] = [
@@ -94,6 +100,12 @@ class TurnStore:
         if context.hints.named:
             key = session_key(tenant, turn.identity, turn.template, turn.toolset)
             changes.append(overlay.put(key, _LATEST, packed, self._ttl))
+        else:
+            name = f"{field}.{places[0][0].hex()}"
+            for tail in own_tails(messages):
+                changes.append(
+                    overlay.put(keys.tail(tenant, tail), name, packed, min(self._ttl, _TAIL_TTL), SIBLINGS)
+                )
         overlay.put_local(keys.latest(tenant, turn.conversation), _LATEST, packed)
         return changes
 

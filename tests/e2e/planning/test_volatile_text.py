@@ -110,7 +110,7 @@ def test_large_reworded_or_removed_instructions_start_a_new_epoch(start_proxy, p
     talk = working(start_proxy(), provider, dialect, f"Never delete.\n{RULES}")
     talk.system = changed
     assert reset(talk.answer_tools("contents")) == "stable_changed"
-    assert changed in [block.text for block in provider.last.blocks]
+    assert changed in "".join(block.text for block in provider.last.blocks)
 
 
 def test_thinking_stays_valid_under_a_clock(start_proxy, provider):

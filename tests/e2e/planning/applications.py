@@ -1,0 +1,48 @@
+"""Applications of common kinds, which place no markers, and what they pay."""
+
+import random
+
+from tests.support import Conversation
+
+WORDS = ["amber", "basil", "cedar", "dune", "ember", "fern", "grove", "heron", "iris", "jade", "kelp", "lark"]
+# One model for each way of caching, in each dialect that has it.
+MARKERS = ("messages", "claude-sonnet-4-6", {})
+NEEDING_MARKS = {
+    "anthropic": MARKERS,
+    "openrouter": ("chat", "anthropic/claude-sonnet-4.6", {"upstream_kind": "openrouter"}),
+    "gpt-5.6-chat": ("chat", "gpt-5.6", {}),
+    "gpt-5.6-responses": ("responses", "gpt-5.6", {}),
+}
+EVERY_CACHE = NEEDING_MARKS | {"automatic": ("chat", "gpt-5.4", {})}
+
+
+def paragraphs(label, count, words=60):
+    chance = random.Random(label)
+    return "\n\n".join(
+        f"{label.capitalize()} {' '.join(chance.choices(WORDS, k=words))}." for _ in range(count)
+    )
+
+
+RULES = paragraphs("rules", 24)
+
+
+class Application:
+    def __init__(self, start_proxy, setup, **settings):
+        self.dialect, self.model, own = setup
+        self.settings = own | settings
+        self.proxy = start_proxy(**self.settings)
+
+    def talk(self, system=None, **options):
+        return Conversation(self.dialect, self.proxy, model=self.model, system=system, **options)
+
+
+def share_read(request):
+    return request.usage.read / request.usage.input
+
+
+def text_of(request, *roles):
+    return "".join(block.text for block in request.blocks if block.role in roles)
+
+
+def instructions_of(request):
+    return text_of(request, "system", "developer")
