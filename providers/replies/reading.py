@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from providers.replies.error_text import holds_error
 from providers.replies.failures import failure_of
 from providers.replies.reply import Reply
 from providers.replies.sse import EventTooLarge, Framer, fields
@@ -14,6 +15,7 @@ __all__ = ["JSON_STRING", "EventTooLarge", "Reading", "ReplyFormat", "StreamRead
 # For `Reading.skim`. A quote inside a string is escaped, so text can never pass for structure.
 JSON_STRING = rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
 _MOST_STORED = 64
+_DONE = b"[DONE]"
 
 
 class Reading(ABC):
@@ -22,6 +24,7 @@ class Reading(ABC):
     def __init__(self, wants_text: bool) -> None:
         self.wants_text = wants_text
         self.content_started = False
+        self.stopped: set[int] = set()  # the choices whose reason for stopping has come
         self._reply = Reply()
         self._ids: dict[str, None] = {}
         self._texts: list[str] = []
@@ -39,9 +42,8 @@ class Reading(ABC):
     def skim(event: bytes) -> int | None:
         """The bytes generated in an event that tells nothing else; None if it must be parsed."""
 
-    def unparsed(self, data: bytes) -> None:
-        """Take in an event that is no JSON object. What we do not know is not held back."""
-        self.start()
+    def may_be_error(self, event: Object) -> bool:
+        return True
 
     def is_usage_only(self, event: Object) -> bool:
         return False
@@ -75,8 +77,22 @@ class Reading(ABC):
         if name and isinstance(name, str) and len(stored) < _MOST_STORED and name not in stored:
             stored.append(name)
 
-    def fail(self, envelope: Object) -> None:
-        self._reply.failure = self._reply.failure or failure_of(envelope)
+    def take_body(self, body: Object) -> None:
+        self._check_for_error(body)
+        self.body(body)
+
+    def take_event(self, event: Object) -> None:
+        if self.may_be_error(event):
+            self._check_for_error(event)
+        self.event(event)
+
+    def _check_for_error(self, value: Object) -> None:
+        """Beside an `error` object stand only the reply's other fields, which may quote the request."""
+        if holds_error(value):
+            self.fail(as_object(value.get("error")) or value)
+
+    def fail(self, error: object) -> None:
+        self._reply.failure = self._reply.failure or failure_of(error)
         self._reply.complete = False
 
     def finish(self) -> None:
@@ -95,10 +111,10 @@ class Reading(ABC):
 class StreamReader:
     """Watches a stream on its way to the client."""
 
-    __slots__ = ("_framer", "_hide_usage", "_reading")
+    __slots__ = ("_choices", "_framer", "_hide_usage", "_reading")
 
-    def __init__(self, reading: Reading, hide_usage: bool, max_event_bytes: int) -> None:
-        self._reading = reading
+    def __init__(self, reading: Reading, hide_usage: bool, max_event_bytes: int, choices: int) -> None:
+        self._reading, self._choices = reading, choices
         self._hide_usage = hide_usage
         self._framer = Framer(max_event_bytes)
 
@@ -130,24 +146,34 @@ class StreamReader:
         return b"".join(shown) if self._hide_usage else chunk
 
     def close(self) -> bytes:
-        rest = self._framer.close()
-        shown = self._parse(rest, whole=False)
+        """Call it at a clean end. Many servers send no closing event after the reason for stopping."""
+        reading, rest = self._reading, self._framer.close()
+        data = fields(rest)[1].strip()
+        if data not in (b"", _DONE) and load(data) is None:  # it ends in the middle of an event
+            return rest if self._hide_usage else b""
+        shown = self._parse(rest)
+        if len(reading.stopped) >= self._choices:
+            reading.finish()
         return rest if shown and self._hide_usage else b""
 
-    def _parse(self, event: bytes, whole: bool = True) -> bool:
+    def _parse(self, event: bytes) -> bool:
         """Whether a client that asked for no usage would have got this event."""
         reading = self._reading
         name, data = fields(event)
         if not data:
+            if event.lstrip().startswith(b"{"):  # a whole reply or an error, under a stream's content type
+                reading.take_body(as_object(load(event)))
             return True
         parsed = load(data)
         if name == b"error":
-            reading.fail(as_object(parsed) or {"message": data.decode("utf-8", "replace")})
+            reading.fail(parsed or data.decode("utf-8", "replace"))
         elif isinstance(parsed, dict):
-            reading.event(parsed)
+            reading.take_event({"type": name.decode("utf-8", "replace")} | parsed if name else parsed)
             return not reading.is_usage_only(parsed)
-        elif whole or data.startswith(b"[DONE]"):
-            reading.unparsed(data)
+        elif data.lstrip().startswith(_DONE):
+            reading.finish()
+        else:
+            reading.start()  # what we do not know is not held back
         return True
 
 
@@ -163,11 +189,14 @@ class ReplyFormat(ABC):
 
     def read_object(self, body: Object) -> Reply:
         reading = self.reading(wants_text=True)
-        reading.body(body)
+        reading.take_body(body)
         return reading.reply()
 
-    def stream(self, *, hide_usage: bool, wants_text: bool, max_event_bytes: int) -> StreamReader:
-        return StreamReader(self.reading(wants_text), hide_usage and self.usage_on_request, max_event_bytes)
+    def stream(
+        self, *, hide_usage: bool, wants_text: bool, max_event_bytes: int, choices: int = 1
+    ) -> StreamReader:
+        hide_usage = hide_usage and self.usage_on_request
+        return StreamReader(self.reading(wants_text), hide_usage, max_event_bytes, choices)
 
     @abstractmethod
     def error(self, status: int, message: str, code: str | None = None) -> bytes:

@@ -52,4 +52,6 @@ def fields(event: bytes) -> tuple[bytes, bytes]:
             data.append(line[5:].removeprefix(b" "))
         elif line.startswith(b"event:"):
             name = line[6:].strip()
+        elif line.startswith(b"error:"):  # llama.cpp, until late 2025
+            name, data = b"error", [line[6:]]
     return name, b"\n".join(data)

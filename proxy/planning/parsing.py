@@ -24,7 +24,7 @@ from providers.replies.reply import Reply
 from providers.util import rawjson
 from providers.util.hashing import digest
 from providers.util.jsonscan import is_parsable
-from providers.util.loose_json import as_text, load
+from providers.util.loose_json import as_count, as_text, load
 from providers.util.lru import Lru
 from proxy.errors import Rejected
 from proxy.offload import offload
@@ -66,6 +66,7 @@ class ParsedRequest(Struct, frozen=True):
     tokens: int
     model: str = ""
     stream: bool = False
+    choices: int = 1  # the alternative replies that it asks for
     background: bool = False  # the provider goes on with it when the call has ended
     prompt: Prompt | None = None  # None for JSON that is no request as we know one
     content: Content | None = None
@@ -214,6 +215,7 @@ def _with_fields(request: ParsedRequest, fields: dict[str, bytes]) -> ParsedRequ
         request,
         model=model[:_LONGEST_MODEL].encode(errors="replace").decode(),
         stream=fields.get("stream") == b"true",
+        choices=(as_count(load(fields["n"])) if "n" in fields else None) or 1,
         background=fields.get("background") == b"true",
         held=request.dialect.held_history(fields),
     )

@@ -79,7 +79,7 @@ class StreamedResponse:
                 if recording:
                     recording.add(shown)
                 await client.write(shown)
-            if not (chunk := await self.response.next()):
+            if not (chunk := await self._next()):
                 break
             if self._reader.unfinished_bytes > ALWAYS_PARSABLE_BYTES:
                 shown = await offload(0, self._tenant, self._feed, chunk)
@@ -89,6 +89,15 @@ class StreamedResponse:
         if recording:
             recording.add(rest)
         await client.write(rest, more=False)
+
+    async def _next(self) -> bytes:
+        """However the connection ends after the closing event, the reply is whole."""
+        try:
+            return await self.response.next()
+        except TransportError:
+            if not self.reply.complete:
+                raise
+            return b""
 
     def _feed(self, chunk: bytes) -> bytes:
         try:

@@ -171,6 +171,7 @@ class UpstreamSender:
                 hide_usage=outgoing.hide_usage,
                 wants_text=outgoing.wants_text,
                 max_event_bytes=settings.max_event_bytes,
+                choices=job.request.parsed.choices,
             )
             self._answer = StreamedResponse(response, reader, job.incoming.caller.tenant)
             await self._answer.hold(settings.hold_seconds)

@@ -37,8 +37,10 @@ def block(start, *deltas):
     )
 
 
-def read_stream(replies, pieces, *, hide_usage=False, wants_text=False, limit=1 << 20):
-    reader = replies.stream(hide_usage=hide_usage, wants_text=wants_text, max_event_bytes=limit)
+def read_stream(replies, pieces, *, hide_usage=False, wants_text=False, limit=1 << 20, choices=1):
+    reader = replies.stream(
+        hide_usage=hide_usage, wants_text=wants_text, max_event_bytes=limit, choices=choices
+    )
     forwarded = b"".join([*map(reader.feed, pieces), reader.close()])
     return forwarded, reader.reply, reader.content_started
 
@@ -152,6 +154,42 @@ SAMPLES = {
         "a",
         complete=True,
     ),
+    "chat-without-done": Sample(CHAT, chunk(content="a") + chunk(finish="stop"), text="a", complete=True),
+    "chat-stops-beside-text": Sample(
+        CHAT, chunk(content="a", finish="eos_token")[:-2], text="a", complete=True
+    ),
+    "chat-empty-reason": Sample(CHAT, chunk(content="a", finish=""), text="a"),
+    "chat-dies-after-its-reason": Sample(CHAT, chunk(content="a", finish="stop") + CHAT_USAGE[:40], text="a"),
+    "chat-not-streamed-after-all": Sample(
+        CHAT, b'{"choices": [{"message": {"content": "a"}}]}\n', text="a", complete=True
+    ),
+    "chat-error-unframed": Sample(
+        CHAT, b'{"code": 401, "msg": "expired", "success": false}', failure=("auth", 401), started=False
+    ),
+    "chat-error-field": Sample(
+        CHAT,
+        b"error: %s\n\n" % json.dumps(OVERFLOW).encode() + DONE,
+        failure=("overflow", 400),
+        started=False,
+    ),
+    "chat-error-flat": Sample(
+        CHAT,
+        data({"choices": [], "error_type": "400", "error_message": "Input is too long"}),
+        failure=("overflow", 400),
+        started=False,
+    ),
+    "chat-error-in-a-status": Sample(
+        CHAT,
+        data({"base_resp": {"status_code": 2013, "status_msg": "invalid params, unknown model"}}),
+        failure=("invalid", 400),
+        started=False,
+    ),
+    "chat-error-from-groq": Sample(
+        CHAT,
+        chunk(content="a") + data({"x_groq": {"error": "over_capacity"}}),
+        text="a",
+        failure=("server", 500),
+    ),
     "chat-dies": Sample(CHAT, CHAT_OPENING + chunk(content="a") + CHAT_USAGE[:40], text="a"),
     "chat-dies-at-once": Sample(CHAT, CHAT_OPENING + b'data: {"cho', started=False),
     "chat-error-first": Sample(
@@ -177,6 +215,8 @@ SAMPLES = {
     "responses-out-of-tokens": Sample(
         RESPONSES, event("response.incomplete", response={"output": []}), complete=True
     ),
+    "responses-done": Sample(RESPONSES, event("response.done", response={"output": []}), complete=True),
+    "responses-ended-as-chat": Sample(RESPONSES, RESPONSES_OPENING + DONE, complete=True),
     "responses-dies": Sample(RESPONSES, RESPONSES_ITEMS, text=TEXT, ids=("rs_1", "call_1")),
     "responses-overflow-nested": Sample(
         RESPONSES,
@@ -212,6 +252,11 @@ SAMPLES = {
         Usage(10, output=7),
         complete=True,
     ),
+    "messages-without-stop": Sample(
+        MESSAGES, event("message_delta", delta={"stop_reason": "end_turn"}), complete=True
+    ),
+    "messages-named-only": Sample(MESSAGES, b"event: message_stop\ndata: {}\n\n", complete=True),
+    "messages-dies-without-a-reason": Sample(MESSAGES, event("message_delta", delta={"stop_reason": None})),
     "messages-dies": Sample(
         MESSAGES, MESSAGES_OPENING + MESSAGES_BLOCKS, INPUT_ONLY, TEXT, ("signed", "toolu_1")
     ),

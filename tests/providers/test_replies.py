@@ -68,6 +68,11 @@ def test_hiding_usage_withholds_nothing_else(name):
     assert read_stream(CHAT, [stream], hide_usage=True)[0] == stream
 
 
+def test_each_choice_must_stop_where_no_event_closes_the_stream():
+    stops = [samples.data({"choices": [{"index": index, "finish_reason": "stop"}]}) for index in (0, 0, 1)]
+    assert [read_stream(CHAT, stops[:count], choices=2)[1].complete for count in (2, 3)] == [False, True]
+
+
 def test_a_byte_order_mark_and_data_over_several_lines():
     stream = b'\xef\xbb\xbfdata:{"usage":\ndata: {"prompt_tokens": 3, "completion_tokens": 1}}\n\n'
     assert read_stream(CHAT, [stream])[1].usage == Usage(3, output=1)

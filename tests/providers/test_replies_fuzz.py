@@ -5,7 +5,7 @@ import os
 from base64 import b64encode
 from itertools import pairwise
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -79,6 +79,7 @@ def test_any_field_may_hold_any_value(sample, draws):
         line for line in sample.stream.splitlines() if line.startswith(b"data: {") and line.endswith(b"}")
     ]
     events = [json.loads(line[6:]) for line in lines]
+    assume(events)
     targets = st.sampled_from([place for event in events for place in places(event)])
     for (node, key), value in draws.draw(
         st.lists(st.tuples(targets, st.sampled_from(ODD_VALUES)), max_size=5)

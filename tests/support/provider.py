@@ -11,7 +11,7 @@ from tests.support.gateway_rules import check_signatures
 from tests.support.loopback import LoopbackServer
 from tests.support.openai_rules import check_chat, check_responses, check_system_first
 from tests.support.received import COUNT_ROUTES, ROUTES
-from tests.support.refusal import Refusal, error_body, overflow, refuse_if
+from tests.support.refusal import Complaints, Refusal, error_body, overflow, refuse_if
 from tests.support.replies import Raw, Reply
 from tests.support.stored import StoredObjects
 
@@ -31,6 +31,8 @@ class FakeProvider:
         self.window = None  # input tokens
         self.max_bytes = None
         self.refused_fields = set()  # top-level fields that this server does not know
+        self.lists_complaints = False  # True: it refuses those with 422 and a list, as Mistral does
+        self.closing_event = True  # False: streams end after their finish reason, as on Hugging Face
         self.late_system = True  # False: a chat template that wants its system message first
         self.thinking = False  # True: replies open with signed thinking or a reasoning item
         self.stopped = False
@@ -125,6 +127,8 @@ class FakeProvider:
 
     def _check(self, request):
         for name in {"prefixd", *self.refused_fields} & request.body.keys():
+            if self.lists_complaints:
+                raise Complaints(name, request.body)
             anthropic = request.dialect == "messages"
             message = (
                 f"{name}: Extra inputs are not permitted" if anthropic else f"Unknown parameter: '{name}'."
@@ -154,4 +158,8 @@ class FakeProvider:
             reasoning, *followers = body["output"]
             self._reasoning_of |= {item["id"]: reasoning["id"] for item in followers}
         body = self.stored.keep_reply(request, body)
-        return Raw(200, wire.stream(request, body) if request.body.get("stream") else body, reply.headers)
+        return Raw(
+            200,
+            wire.stream(request, body, self.closing_event) if request.body.get("stream") else body,
+            reply.headers,
+        )

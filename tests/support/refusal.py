@@ -12,6 +12,19 @@ class Refusal(Exception):
         return Raw(400, error_body(dialect, 400, str(self), code=self.code, param=self.param))
 
 
+class Complaints(Refusal):
+    """A validator's list, which names the refused field only by its place."""
+
+    def __init__(self, field, body):
+        super().__init__(f"{field} is not permitted")
+        self.detail = [{"type": "extra_forbidden", "loc": ["body", field], "msg": "No", "input": body[field]}]
+
+    def reply(self, dialect):
+        return Raw(
+            422, {"object": "error", "message": {"detail": self.detail}, "type": "invalid_request_error"}
+        )
+
+
 def refuse_if(condition, message, **details):
     if condition:
         raise Refusal(message, **details)

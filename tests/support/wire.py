@@ -15,13 +15,15 @@ def whole(request, reply):
     )
 
 
-def stream(request, body):
+def stream(request, body, closing_event=True):
     if request.dialect == "chat":
         with_usage = (request.body.get("stream_options") or {}).get("include_usage")
         events = [f"data: {json.dumps(chunk)}" for chunk in _chunks(body, with_usage)] + ["data: [DONE]"]
     else:
         typed = _message_events(body) if request.dialect == "messages" else _numbered(_response_events(body))
         events = [f"event: {event['type']}\ndata: {json.dumps(event)}" for event in typed]
+    if not closing_event and request.dialect != "responses":  # whose last event holds the reason
+        events.pop()
     return (f"{event}\n\n".encode() for event in events)
 
 

@@ -21,11 +21,11 @@ class ChatReading(Reading):
     @staticmethod
     def skim(event: bytes) -> int | None:
         found = _find_plain_delta(event)
-        if found is None or event.find(b'"error"') >= 0:
+        if found is None or event.find(b'"error') >= 0:
             return None
-        usage = event.rfind(b'"usage"')
-        if usage >= 0 and not event.startswith((b":null", b": null"), usage + 7):
-            return None
+        for key in (b'"usage"', b'"finish_reason"'):
+            if (at := event.find(key)) >= 0 and not event.startswith((b":null", b": null"), at + len(key)):
+                return None
         return len(found[2]) or None
 
     def body(self, body: Object) -> None:
@@ -36,23 +36,18 @@ class ChatReading(Reading):
     def event(self, event: Object) -> None:
         self._take(event, "delta")
 
-    def unparsed(self, data: bytes) -> None:
-        if data.startswith(b"[DONE]"):
-            self.finish()
-        else:
-            self.start()
-
     def is_usage_only(self, event: Object) -> bool:
         return isinstance(event.get("usage"), dict) and not event.get("choices") and not event.get("error")
 
     def _take(self, chunk: Object, message_key: str) -> None:
-        if chunk.get("error") or chunk.get("object") == "error":
-            self.fail(chunk)
+        if error := as_object(chunk.get("x_groq")).get("error"):
+            self.fail(error)
         for choice in as_objects(chunk.get("choices")):
             self._message(as_object(choice.get(message_key)), first=not choice.get("index"))
             if choice.get("error") or choice.get("finish_reason") == "error":
-                self.fail(choice)
+                self.fail(choice.get("error"))
             elif choice.get("finish_reason"):
+                self.stopped.add(as_count(choice.get("index")) or 0)
                 self.start()
         self._reply.id = self._reply.id or as_text(chunk.get("id"))
         self._reply.usage = _usage(chunk) or self._reply.usage

@@ -40,8 +40,6 @@ class MessagesReading(Reading):
         return len(found[1]) if found else None
 
     def body(self, body: Object) -> None:
-        if body.get("type") == "error" or body.get("error"):
-            self.fail(body)
         for block in as_objects(body.get("content")):
             self._block(block)
         self._add_names(body)
@@ -66,12 +64,12 @@ class MessagesReading(Reading):
                 self.add_id("".join(self._signature))
                 self._signature.clear()
             case "message_delta":
-                self._add_names(as_object(event.get("delta")))
+                self._add_names(delta := as_object(event.get("delta")))
+                if delta.get("stop_reason"):
+                    self.stopped.add(0)
                 self._merge_usage(as_object(event.get("usage")))
             case "message_stop":
                 self.finish()
-            case kind if kind == "error" or event.get("error"):
-                self.fail(event)
         self.start()
 
     def _add_names(self, message: Object) -> None:

@@ -13,7 +13,13 @@ _match_skippable = re.compile(
 ).match
 _find_delta = re.compile(rb'"delta": ?' + JSON_STRING).search
 _OPENING = ("response.queued", "response.in_progress", "keepalive", "ping")
-_TERMINAL = ("response.completed", "response.incomplete", "response.failed")
+_TERMINAL = (
+    "response.completed",
+    "response.incomplete",
+    "response.failed",
+    "response.cancelled",
+    "response.done",
+)
 
 
 class ResponsesReading(Reading):
@@ -28,7 +34,7 @@ class ResponsesReading(Reading):
         return len(found[1]) if found else None
 
     def body(self, body: Object) -> None:
-        self._response(body, failed=body.get("status") == "failed")
+        self._response(body)
         unfinished = self._reply.running or body.get("status") == "cancelled"
         if isinstance(body.get("output"), list) and not unfinished:
             self.finish()
@@ -36,12 +42,12 @@ class ResponsesReading(Reading):
     def event(self, event: Object) -> None:
         kind = as_text(event.get("type"))
         if kind in _TERMINAL:
-            self._response(as_object(event.get("response")), failed=kind == "response.failed")
+            self._response(response := as_object(event.get("response")))
+            if kind == "response.failed":
+                self.fail(response.get("error"))
             self.finish()
         elif kind == "response.created":
             self._reply.id, self._reply.running = as_text(as_object(event.get("response")).get("id")), True
-        elif kind == "error" or (not kind and event.get("error")):
-            self.fail(event)
         elif kind not in _OPENING:
             self.start()
             if kind == "response.output_text.delta":
@@ -51,9 +57,13 @@ class ResponsesReading(Reading):
             elif kind == "response.output_item.done":
                 self._add_ids(as_object(event.get("item")))
 
-    def _response(self, response: Object, failed: bool) -> None:
-        if failed or response.get("error"):
-            self.fail({"error": response.get("error")})
+    def may_be_error(self, event: Object) -> bool:
+        """A tool's own failure does not end the response."""
+        return as_text(event.get("type")).count(".") < 2
+
+    def _response(self, response: Object) -> None:
+        if response.get("status") == "failed" or response.get("error"):
+            self.fail(response.get("error"))
         self._reply.id = as_text(response.get("id")) or self._reply.id
         self._reply.running = response.get("status") in ("queued", "in_progress")
         streamed = self._reply.output_bytes > 0

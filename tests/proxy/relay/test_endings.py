@@ -51,6 +51,7 @@ def raw_request(proxy, body, length=None):
     [
         ([hang_up], {}, "stream_reset"),
         ([], {}, "stream_reset"),  # HTTP ends well, but the events do not
+        ([STOP, hang_up], {}, "stream_reset"),
         ([stall], {"idle_timeout": 1}, "stream_timeout"),
         ([b"data: " + b"x" * 600, b"x" * 600, stall], {"max_event_bytes": 1000}, "stream_oversize"),
     ],
@@ -67,6 +68,18 @@ def test_a_stream_that_dies_upstream_looks_broken(bench, rest, settings, ending)
             list(chunks)
     ended(proxy, ending)
     assert len(upstream.seen) == 1
+
+
+def test_a_connection_that_breaks_after_the_closing_event_has_served(bench):
+    proxy = bench.proxy(bench.upstream(stream(word("a") + STOP + DONE, hang_up)))
+    assert ask(proxy, question(stream=True)).content == word("a") + STOP + DONE
+    ended(proxy, "done")
+
+
+def test_a_stream_without_its_second_choice_looks_broken(bench):
+    proxy = bench.proxy(bench.upstream(stream(word("a") + STOP)))
+    with pytest.raises(httpx2.RemoteProtocolError):
+        ask(proxy, question(stream=True, n=2))
 
 
 def test_an_error_after_content_is_relayed_and_counted(bench):
