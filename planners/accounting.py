@@ -10,7 +10,7 @@ from planners.calibration import compute_scale, is_plausible
 from planners.conversation.matching import fingerprint, is_unique
 from planners.conversation.turn import Turn
 from planners.plan import Plan
-from providers.profiles.prices import cost, rates_for
+from providers.profiles.prices import Charge, rates_for, relative_cost
 from providers.replies.reply import Reply
 from providers.replies.usage import Usage
 
@@ -33,18 +33,22 @@ class Bill(Struct, frozen=True):
 UNBILLED = Bill(Usage(source="pending"))  # of a response that is still running in the background
 
 
-def price_call(plan: Plan, usage: Usage) -> Bill:
-    profile = plan.context.profile
+def price_call(plan: Plan, charge: Charge) -> Bill:
+    profile, usage = plan.context.profile, charge.prompt_usage
     expected = plan.sent.tokens * _scale(plan, usage) if plan.sent.reset == "none" else 0
     large = expected >= max(profile.min_tokens, profile.block_tokens, _LEAST_HIT) * 2
     missed = large and usage.cache_read < expected * _MISSED
     provider_missed = missed and profile.reports_cache and usage.source == "provider" and _was_cacheable(plan)
-    if (dollars := cost(profile, usage)) is None:
-        return Bill(usage, provider_missed=provider_missed)
+    if (dollars := charge.dollars) is None:
+        return Bill(charge.usage, provider_missed=provider_missed)
     same_bill = _BILL_NEUTRAL.issuperset(plan.draft.names) and plan.sent.reset == plan.received.reset
-    direct = dollars if same_bill else _direct_cost(plan, usage, usage.cache_read / expected if missed else 1)
+    direct = dollars
+    if not same_bill:
+        unedited = _direct_cost(plan, usage, usage.cache_read / expected if missed else 1)
+        direct = max(0, dollars + (unedited - relative_cost(profile, usage)) * charge.factor)
     was_reset = provider_missed or plan.sent.reset not in ("none", "cache_disabled")
-    return Bill(usage, dollars, direct, _miss_cost(plan, usage) if was_reset else None, provider_missed)
+    miss = _miss_cost(plan, usage) if was_reset else None
+    return Bill(charge.usage, dollars, direct, miss and miss * charge.factor, provider_missed)
 
 
 def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -> Turn:
@@ -67,7 +71,7 @@ def _scale(plan: Plan, usage: Usage) -> float:
     return usage.input / (plan.draft.prompt.tokens or 1)
 
 
-def _direct_cost(plan: Plan, usage: Usage, hit_ratio: float) -> float | None:
+def _direct_cost(plan: Plan, usage: Usage, hit_ratio: float) -> float:
     context = replace(plan.context, prompt=plan.context.unheld) if plan.context.unheld else plan.context
     direct = baseline.direct_usage(
         context,
@@ -79,7 +83,7 @@ def _direct_cost(plan: Plan, usage: Usage, hit_ratio: float) -> float | None:
         lifetime=lifetime_seconds(context.profile, context.prompt),
         fixed_is_warm=fixed_is_warm(context, context.prompt, "received"),
     )
-    return cost(context.profile, direct)
+    return relative_cost(context.profile, direct)
 
 
 def _miss_cost(plan: Plan, usage: Usage) -> float | None:

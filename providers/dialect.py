@@ -301,6 +301,14 @@ class Dialect(ABC):
                 capped = capped.with_field(key, dumps(own))
         return capped.with_field("response_format", prompt.fields.get("response_format"))
 
+    def with_output_limit_in(self, body: bytes, field: str) -> bytes:
+        """A body with its output limit under the only name that some server reads."""
+        preferred = self.output_limit_keys[0]
+        if field in ("", preferred) or preferred not in (fields := rawjson.members(body)):
+            return body
+        fields[field] = fields.pop(preferred)
+        return rawjson.obj(fields)
+
     # What only some dialects can do. None means that this one cannot, for this request.
 
     def with_stream_usage(self, prompt: Prompt) -> Prompt | None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from planners.calibration import reconcile_usage
 from providers.dialect import Dialect
-from providers.profiles.prices import cost
+from providers.profiles.catalog import Catalog
 from providers.profiles.profile import Profile
 from providers.replies.reply import Reply
 from proxy.report import Report, Reporter, new_plan_id
@@ -59,18 +59,20 @@ class InternalResponse(NamedTuple):
 class InternalCalls:
     """Sends internal calls and reports them."""
 
-    def __init__(self, report: Reporter, clock: Callable[[], float]) -> None:
-        self._report, self._clock = report, clock
+    def __init__(self, catalog: Catalog, report: Reporter, clock: Callable[[], float]) -> None:
+        self._catalog, self._report, self._clock = catalog, report, clock
 
     async def send(self, call: InternalCall, timeout: float) -> InternalResponse:
         """Raises `CallFailed`."""
         now, began = self._clock(), time.perf_counter()
         report = replace(call.report, plan=new_plan_id(now), time=now, status=502, ending="upstream_error")
         try:
-            body = await call.client.post(call.path, call.body, call.headers, timeout)
+            sent = call.dialect.with_output_limit_in(call.body, call.profile.output_limit_field)
+            body = await call.client.post(call.path, sent, call.headers, timeout)
             reply = call.dialect.replies.read(body)
             usage = reconcile_usage(reply, call.tokens)
-            report = replace(report, status=200, ending="done", usage=usage, cost=cost(call.profile, usage))
+            dollars = self._catalog.charge(report.kind, report.model, report.dialect, reply, usage).dollars
+            report = replace(report, status=200, ending="done", usage=usage, cost=dollars)
             return InternalResponse(body, reply, report.cost)
         finally:
             seconds, size = time.perf_counter() - began, len(call.body)

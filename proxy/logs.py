@@ -7,7 +7,8 @@ from typing import Any
 
 from proxy.report import Report
 
-_requests = logging.getLogger("prefixd.request")
+_requests, unpriced_log = logging.getLogger("prefixd.request"), logging.getLogger("prefixd.unpriced")
+_MOST_UNPRICED = 100  # clients choose the names
 _EXPECTED = "ASGI callable returned without completing"  # what uvicorn says when we break a stream on purpose
 
 
@@ -27,6 +28,23 @@ class JsonFormatter(logging.Formatter):
             line["error"] = type(error).__name__
             line["trace"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
         return json.dumps(line)
+
+
+class UnpricedModels:
+    """Warns once of each model that has been used without a price."""
+
+    def __init__(self, notice: str) -> None:
+        self.names: set[str] = set()
+        self._notice = notice
+
+    def record(self, report: Report) -> None:
+        if (
+            report.unpriced
+            and len(self.names) < _MOST_UNPRICED
+            and (name := report.model[:100]) not in self.names
+        ):
+            self.names.add(name)
+            unpriced_log.warning(self._notice, extra={"fields": {"upstream": report.upstream, "model": name}})
 
 
 def configure(level: str) -> None:

@@ -61,6 +61,10 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     miss_cost: float | None = None  # an estimate of what the reset added to `cost`
 
     @property
+    def unpriced(self) -> bool:
+        return self.cost is None and self.usage.input > 0
+
+    @property
     def compacted(self) -> bool:
         return self.compaction in ("done", "adopted")
 

@@ -15,7 +15,8 @@ from proxy.checkpoints.webhook import create_webhook
 from proxy.http_client import HttpClient
 from proxy.internal_calls import BackgroundModel
 from proxy.journal import Journal
-from proxy.logs import log_report
+from proxy.journal.wording import UNPRICED
+from proxy.logs import UnpricedModels, log_report
 from proxy.memory.service import Memory
 from proxy.metrics import Metrics
 from proxy.planning.service import Planning
@@ -55,6 +56,7 @@ class Services:
         )
         self.writer = WriteBehind(store)
         self.journal = Journal(settings, store, self.writer, clock)
+        self.unpriced = UnpricedModels(UNPRICED)
         self.access = Access(settings)
         self.tenant_key = TenantKey(settings, store, self.access)
 
@@ -101,7 +103,7 @@ class Services:
     def report(self, report: Report) -> None:
         if report.status == 200:
             self.store.quota.note_answer(report.tenant)
-        for reporter in (self.metrics.record, log_report, self.journal.record):
+        for reporter in (self.metrics.record, log_report, self.unpriced.record, self.journal.record):
             try:
                 reporter(report)
             except Exception:

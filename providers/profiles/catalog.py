@@ -12,8 +12,11 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from providers.profiles.price_list import find_listing
+from providers.profiles.prices import Charge, charge_for
 from providers.profiles.profile import Profile
 from providers.profiles.rules import Rule, read_rule
+from providers.replies.reply import Reply
+from providers.replies.usage import Usage
 
 # Model names come from clients, so both their length and their number are bounded.
 _LONGEST_NAME = 256
@@ -48,6 +51,9 @@ class Catalog:
     def profile(self, kind: str, model: str, dialect: str) -> Profile:
         return self._remembered(kind, model[:_LONGEST_NAME], dialect)
 
+    def charge(self, kind: str, model: str, dialect: str, reply: Reply, usage: Usage) -> Charge:
+        return charge_for(reply, usage, model, lambda name: self.profile(kind, name, dialect))
+
     def _build(self, kind: str, model: str, dialect: str) -> Profile:
         model = model.lower()
         own = [rule for rule in self._overrides if rule.covers(kind, model, dialect)]
@@ -62,7 +68,7 @@ class Catalog:
             return profile
         return replace(
             profile,
-            window=fields.get("window", _usable_window(listing.window, rules)),
+            window=fields.get("window", profile.usable(listing.window)),
             rates=fields.get("rates", listing.rates),
         )
 
@@ -72,9 +78,3 @@ def _read_override(number: int, table: Mapping[str, Any]) -> Rule:
         return read_rule(table, KINDS)
     except ValueError as error:
         raise ValueError(f"profiles, entry {number}: {error}") from None
-
-
-def _usable_window(window: int | None, rules: Sequence[Rule]) -> int | None:
-    reserved = next((rule.reserved_output for rule in reversed(rules) if rule.reserved_output is not None), 0)
-    # A family's small-window chat variants keep no such room.
-    return window - reserved if window and window > reserved else window

@@ -1,15 +1,46 @@
-"""The window that a server states in its own model list."""
+"""The window that a provider states in its own model list."""
 
-from providers.util.loose_json import as_count, as_object, as_objects, load
+from urllib.parse import quote
 
-_WINDOW_KEYS = ("max_model_len", "n_ctx", "context_length", "context_window", "max_context_length")
+from providers.profiles.profile import Profile
+from providers.util.loose_json import Object, as_count, as_object, as_objects, load
+
+LIST_PATH = "/v1/models"
+
+_INPUT_KEYS = ("max_input_tokens", "max_prompt_tokens", "inputTokenLimit")
+# These include the output. What a server has loaded goes before what the model could take.
+_WINDOW_KEYS = (
+    *("max_model_len", "n_ctx", "loaded_context_length"),
+    *("context_length", "context_window", "context_size", "max_context_length"),
+)
 
 
-def listed_window(body: bytes, model: str) -> int | None:
-    """A server with one model answers to any name."""
-    models = as_objects(as_object(load(body)).get("data"))
-    for listed in models:
-        if listed.get("id") == model or len(models) == 1:
-            fields = as_object(listed.get("meta")) | listed
-            return next(filter(None, (as_count(fields.get(key)) for key in _WINDOW_KEYS)), None)
-    return None
+def listed_window(body: bytes, model: str, profile: Profile) -> int | None:
+    """The usable input, from a list or one model's entry. A self-hosted server's only model has any name."""
+    answer = load(body)
+    page = as_object(answer)
+    models = as_objects(page.get("data") or page.get("models") or answer)
+    found = next((entry for entry in models if _is_named(entry, model)), None)
+    if found is None and len(models) == 1 and profile.lists_window:
+        found = models[0]
+    entry = found or ({} if models else page)
+    fields = (
+        as_object(as_object(entry.get("capabilities")).get("limits")) | as_object(entry.get("meta")) | entry
+    )
+    return _first(fields, _INPUT_KEYS) or profile.usable(_first(fields, _WINDOW_KEYS))
+
+
+def entry_path(body: bytes, model: str) -> str | None:
+    """Where to ask for one model, if this list is only a first page."""
+    is_partial = as_object(load(body)).get("has_more") and model.strip(".")
+    return f"{LIST_PATH}/{quote(model, safe='')}" if is_partial else None
+
+
+def _is_named(entry: Object, model: str) -> bool:
+    aliases = entry.get("aliases")
+    names = [entry.get("id"), entry.get("name"), *(aliases if isinstance(aliases, list) else ())]
+    return model in names or f"models/{model}" in names
+
+
+def _first(fields: Object, keys: tuple[str, ...]) -> int | None:
+    return next(filter(None, (as_count(fields.get(key)) for key in keys)), None)

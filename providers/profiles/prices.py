@@ -1,9 +1,23 @@
-"""What tokens cost under a profile."""
+"""What tokens cost under a profile, and what a provider charges for a reply."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 from providers.profiles.profile import Profile, Rates
-from providers.replies.usage import Usage
+from providers.replies.reply import Reply
+from providers.replies.usage import Pass, Usage, sum_usage
 
 _TYPICAL_OUTPUT_MULTIPLE = 5.0
+
+
+class Charge(NamedTuple):
+    """What one call was billed."""
+
+    usage: Usage
+    dollars: float | None  # None if some model that ran has no price
+    prompt_usage: Usage  # of the passes over the prompt that was sent, which an advisor's are not
+    factor: float  # the dollars charged for each of `relative_cost`, to price another prompt alike
 
 
 def rates_for(profile: Profile, input_tokens: int) -> Rates:
@@ -20,8 +34,11 @@ def rates_for(profile: Profile, input_tokens: int) -> Rates:
 
 def cost(profile: Profile, usage: Usage) -> float | None:
     """Dollars, or None when the model has no price."""
-    if not profile.rates:
-        return None
+    return relative_cost(profile, usage) if profile.rates else None
+
+
+def relative_cost(profile: Profile, usage: Usage) -> float:
+    """The cost at `rates_for`."""
     rates = rates_for(profile, usage.input)
     return (
         usage.plain * rates.input
@@ -30,3 +47,28 @@ def cost(profile: Profile, usage: Usage) -> float | None:
         + usage.cache_write_long * rates.cache_write_long
         + usage.output * rates.output
     ) / 1e6
+
+
+def charge_for(reply: Reply, usage: Usage, model: str, profile_of: Callable[[str], Profile]) -> Charge:
+    """`usage` is the reply's, with estimates for what it lacks. A stated cost comes first."""
+    asked = profile_of(model)
+    answering = asked if asked.rates or not reply.model else profile_of(reply.model)  # behind an alias
+    passes = reply.passes or [Pass(usage, tiers=reply.tiers)]
+    costs = [_pass_cost(profile_of(each.model) if each.model else answering, each) for each in passes]
+    dollars = reply.cost
+    if dollars is None and None not in costs:
+        dollars = sum(filter(None, costs), 0.0)
+    prompt_usage, advice = usage, 0.0
+    if any(each.kind == "advice" for each in passes):
+        prompt_usage = sum_usage(each for each in passes if each.kind != "advice")
+        advice = sum(paid or 0 for each, paid in zip(passes, costs, strict=True) if each.kind == "advice")
+    relative = relative_cost(asked, prompt_usage)
+    factor = max((dollars or 0) - advice, 0) / relative if relative else 0
+    return Charge(usage, dollars, prompt_usage, factor)
+
+
+def _pass_cost(profile: Profile, run: Pass) -> float | None:
+    if run.free:
+        return 0.0
+    dollars = cost(profile, run.usage)
+    return dollars and dollars * math.prod(profile.service_tiers.get(tier, 1) for tier in run.tiers)

@@ -55,5 +55,12 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     native_compaction: bool = False
     images: ImageRule | None = None  # None: not known, so their tokens are a guess
     window: int | None = None  # usable input tokens; never guessed
-    lists_window: bool = False  # the server's model list states the window
+    reserved_output: int = 0  # the room for output in a listed window
+    lists_window: bool = False  # the server's model list states the window, whatever the model's name
+    output_limit_field: str = ""  # the only one that the server reads; empty for the dialect's own
+    service_tiers: dict[str, float] = {}  # the multiple of `rates`, for a tier that a reply names
     rates: tuple[Rates, ...] = ()  # by rising `above`; empty when the price is unknown
+
+    def usable(self, window: int | None) -> int | None:
+        """The input that fits a listed window. A family's small-window variants keep no room for output."""
+        return window - self.reserved_output if window and window > self.reserved_output else window

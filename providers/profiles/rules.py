@@ -15,6 +15,7 @@ DIALECTS = ("chat", "responses", "messages")
 
 # 5.6 in gpt-5.6-sol and 4.5 in claude-opus-4-5, but no minor version in claude-opus-4-20250514.
 _VERSION = re.compile(r"(\d+)(?:[.-](\d\d?)(?![\da-z]))?", re.ASCII)
+_BEDROCK_PREFIX = re.compile(r"^(?:[a-z-]+\.)?openai\.")
 _HIGHEST_MAJOR = 29  # Azure writes GPT-3.5 as gpt-35
 _AT_LEAST_ONE = ("window", "block_tokens", "seconds")
 
@@ -27,7 +28,6 @@ class _Heading(Struct):
     dialect: str | list[str] = []
     since: Annotated[str, Meta(pattern=r"^[0-9]{1,2}(\.[0-9]{1,2})?$")] | None = None
     like: Annotated[str, Meta(min_length=1)] | None = None
-    reserved_output: Annotated[int, Meta(ge=0)] | None = None
 
 
 class Rule(Struct, frozen=True):
@@ -38,14 +38,13 @@ class Rule(Struct, frozen=True):
     dialects: tuple[str, ...]
     since: tuple[int, int]
     like: str | None
-    reserved_output: int | None
     fields: dict[str, Any]
 
     def covers(self, kind: str, model: str, dialect: str) -> bool:
-        """An empty list covers everything. A glob may leave out the `vendor/` before a name."""
+        """An empty list covers everything. A glob may leave out a `vendor/` or `us.openai.` prefix."""
         if (self.kinds and kind not in self.kinds) or (self.dialects and dialect not in self.dialects):
             return False
-        name = model.rpartition("/")[2]
+        name = _BEDROCK_PREFIX.sub("", model.rpartition("/")[2])
         named = any(fnmatchcase(model, glob) or fnmatchcase(name, glob) for glob in self.models)
         return (named or not self.models) and _version(name) >= self.since
 
@@ -68,7 +67,6 @@ def read_rule(table: Mapping[str, Any], kinds: Collection[str]) -> Rule:
         dialects=_choices("dialect", heading.dialect, DIALECTS),
         since=_version(heading.since or ""),
         like=heading.like and heading.like.lower(),
-        reserved_output=heading.reserved_output,
         fields=fields,
     )
 

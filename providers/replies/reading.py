@@ -7,10 +7,10 @@ from providers.replies.error_text import holds_error
 from providers.replies.failures import failure_of
 from providers.replies.reply import Reply
 from providers.replies.sse import EventTooLarge, Framer, fields
-from providers.replies.usage import Usage
-from providers.util.loose_json import Object, as_count, as_object, load
+from providers.replies.usage_fields import merge_counts, read_cost, read_usage
+from providers.util.loose_json import Object, as_object, as_text, load
 
-__all__ = ["JSON_STRING", "EventTooLarge", "Reading", "ReplyFormat", "StreamReader", "inclusive_usage"]
+__all__ = ["JSON_STRING", "EventTooLarge", "Reading", "ReplyFormat", "StreamReader"]
 
 # For `Reading.skim`. A quote inside a string is escaped, so text can never pass for structure.
 JSON_STRING = rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
@@ -21,11 +21,14 @@ _DONE = b"[DONE]"
 class Reading(ABC):
     """One reply as far as it has been read."""
 
+    counts_cache_apart: ClassVar[bool] = False
+
     def __init__(self, wants_text: bool) -> None:
         self.wants_text = wants_text
         self.content_started = False
         self.stopped: set[int] = set()  # the choices whose reason for stopping has come
         self._reply = Reply()
+        self._counts: Object = {}
         self._ids: dict[str, None] = {}
         self._texts: list[str] = []
 
@@ -71,6 +74,19 @@ class Reading(ABC):
     def add_id(self, echoed: object) -> None:
         if echoed and isinstance(echoed, str):
             self._ids[echoed] = None
+
+    def add_heading(self, reply: Object) -> None:
+        """Take in the fields that say what a reply is, and who made it."""
+        own = self._reply
+        own.id, own.model = as_text(reply.get("id")) or own.id, as_text(reply.get("model")) or own.model
+        if tier := as_text(reply.get("service_tier")):
+            own.tiers = (tier,)
+
+    def add_usage(self, usage: object) -> None:
+        if usage and isinstance(usage, dict):
+            self._counts = merge_counts(self._counts, usage)
+            self._reply.usage = read_usage(self._counts, cache_apart=self.counts_cache_apart)
+            self._reply.cost = read_cost(self._counts)
 
     def add_stored(self, name: object) -> None:
         stored = self._reply.stored
@@ -209,25 +225,3 @@ class ReplyFormat(ABC):
     def overflow_stream(self, tokens: int, limit: int) -> bytes | None:
         """A 200 stream to the same end, where clients need one."""
         return None
-
-
-def inclusive_usage(
-    total: object, output: object, *, read: object, write: object, write_long: object = 0, reasoning: object
-) -> Usage | None:
-    """Usage from counts whose input total includes the cache, as OpenAI's do."""
-    inputs, outputs = as_count(total), as_count(output)
-    if inputs is None and outputs is None:
-        return None
-    reads, writes = as_count(read) or 0, as_count(write) or 0
-    if inputs is not None:
-        reads = min(reads, inputs)
-        writes = min(writes, inputs - reads)
-    return Usage(
-        plain=max((inputs or 0) - reads - writes, 0),
-        cache_read=reads,
-        cache_write=writes,
-        cache_write_long=min(as_count(write_long) or 0, writes),
-        output=outputs or 0,
-        reasoning=min(as_count(reasoning) or 0, outputs or 0),
-        source="mixed" if inputs is None or outputs is None else "provider",
-    )

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from providers.replies.usage import Usage
+from providers.replies.usage import Pass, Usage
 
 FailureKind = Literal[
     "overflow",  # more tokens than the window holds
@@ -31,6 +31,10 @@ class Failure(Struct, frozen=True):
 
 class Reply(Struct):
     usage: Usage | None = None  # None until the provider reports some
+    passes: list[Pass] = []  # how `usage` is billed, if not as one pass at `tiers`
+    tiers: tuple[str, ...] = ()
+    cost: float | None = None  # dollars, where the provider states them
+    model: str = ""  # the one that answered
     id: str = ""  # by which a later request can name it, if the provider keeps it
     stored: list[str] = []  # the ids of other things that the provider keeps for it: containers and files
     running: bool = False  # the provider has accepted it, and had not finished when last heard from

@@ -62,7 +62,7 @@ async def run(args: argparse.Namespace) -> int:
             except OSError as error:
                 status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
                 return fail(f"cannot run {program!r}: {error.strerror}", status)
-        say(_summary(app.services.journal.totals))
+        say(_summary(app.services.journal.totals) + _name_unpriced(app.services.unpriced.names))
     return status
 
 
@@ -102,6 +102,7 @@ def _log_to_file(settings: Settings) -> Iterator[None]:
         with open(descriptor, "w", encoding="utf-8") as file:
             with redirect_stderr(file):
                 logs.configure(settings.log_level if "log_level" in settings.model_fields_set else "warning")
+            logs.unpriced_log.disabled = "log_level" not in settings.model_fields_set  # the summary says it
             logging.captureWarnings(True)
             yield
     finally:
@@ -180,3 +181,7 @@ def _summary(totals: "Totals") -> str:
         f"{line}, {dollars(figures['cost'])} spent. "
         f"Against going direct, an estimated {dollars(abs(saved))} {verdict} ({abs(share):.0%}).{unpriced}"
     )
+
+
+def _name_unpriced(models: set[str]) -> str:
+    return f" Unpriced: {', '.join(sorted(models))}; set `rates` in `profiles`." if models else ""

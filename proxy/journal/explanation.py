@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from planners.draft import Change
 from proxy.journal.totals import Totals, failed
-from proxy.journal.wording import EDITS, LANES, TRIPS, cause, dollars
+from proxy.journal.wording import EDITS, LANES, TRIPS, UNPRICED, cause, dollars
 from proxy.report import Report
 
 
@@ -76,7 +76,7 @@ def _tokens(report: Report) -> str:
 
 def _cost(report: Report) -> str:
     if report.cost is None:
-        return "No price is known for this model." if report.usage.input else ""
+        return UNPRICED if report.unpriced else ""
     text = f"{dollars(report.cost)}."
     if report.miss_cost:
         text = f"{dollars(report.cost)}, of which the miss is an estimated {dollars(report.miss_cost)}."

@@ -39,7 +39,7 @@ class Totals(Struct, frozen=True, gc=False, omit_defaults=True):
         return cls(
             calls=int(is_new),
             failed=int(is_new and failed(report)),
-            unpriced=int(report.cost is None and usage.input > 0),
+            unpriced=int(report.unpriced),
             compactions=int(is_new and report.compacted),
             plain=usage.plain,
             cache_read=usage.cache_read,

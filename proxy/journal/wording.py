@@ -8,6 +8,9 @@ class Cause(NamedTuple):
     advice: str
 
 
+UNPRICED = (
+    "No price is known for this model, so it is left out of costs and savings. Set `rates` in `profiles`."
+)
 CAUSES = {
     "cache_disabled": Cause(
         "Caching was switched off",

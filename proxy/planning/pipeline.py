@@ -22,7 +22,6 @@ from planners.edits.validation import check_markers
 from planners.memory.recall import Recall, make_question, with_recalled
 from planners.plan import Plan, make_plan
 from providers.profiles.catalog import Catalog
-from providers.profiles.prices import cost
 from providers.replies.reply import Failure, Reply
 from proxy.planning import attempts
 from proxy.planning.call import Attempt, Call
@@ -201,12 +200,10 @@ class Pipeline:
         return report
 
     def _price(self, call: Call, plan: Plan | None, reply: Reply) -> Bill:
-        if plan:
-            return price_call(plan, reconcile_usage(reply, plan.draft.tokens))
         parsed, target = call.request.parsed, call.target
-        usage = reconcile_usage(reply, parsed.tokens)
-        dollars = cost(self.catalog.profile(target.kind, target.model, parsed.dialect.name), usage)
-        return Bill(usage, dollars, dollars)
+        usage = reconcile_usage(reply, plan.draft.tokens if plan else parsed.tokens)
+        charge = self.catalog.charge(target.kind, target.model, parsed.dialect.name, reply, usage)
+        return price_call(plan, charge) if plan else Bill(usage, charge.dollars, charge.dollars)
 
     async def _remember(self, call: Call, attempt: Attempt, reply: Reply, bill: Bill) -> None:
         """Store what the next request needs, and start the work that can be done before it comes."""

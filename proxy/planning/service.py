@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from planners.memory.recall import Recall
 from providers.dialect import Dialect
 from providers.profiles.catalog import Catalog
-from providers.profiles.prices import cost
 from providers.replies.reply import Reply
 from proxy.checkpoints import Checkpointer
 from proxy.internal_calls import BackgroundModel, InternalCalls
@@ -63,7 +62,7 @@ class Planning:
         self._parser = Parser(settings, self._vocabulary.counter)
         self._stores = stores = Stores(settings, store, writer, clock)
         self._loader = Loader(settings, stores, catalog, self._parser.segmenter, clock)
-        self._cuts, calls = Cuts(checkpointer), InternalCalls(report, clock)
+        self._cuts, calls = Cuts(checkpointer), InternalCalls(catalog, report, clock)
         summariser = Summariser(settings, calls, background)
         self._background = BackgroundCompaction(stores, self._cuts, summariser, count_failure)
         self._keep_warm = KeepWarm(settings, stores.turns, calls, clock)
@@ -134,7 +133,9 @@ class Planning:
             return
         with Stage("accounting", failed := list[str]()):
             if report := await self._stores.background_bills.claim(tenant, reply.id):
-                dollars = cost(self._catalog.profile(report.kind, report.model, report.dialect), usage)
+                dollars = self._catalog.charge(
+                    report.kind, report.model, report.dialect, reply, usage
+                ).dollars
                 self._report(
                     replace(report, usage=usage, cost=dollars, direct_cost=dollars, billed_late=True)
                 )

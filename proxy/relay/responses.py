@@ -7,6 +7,7 @@ from contextlib import suppress
 from providers.replies.failures import classify
 from providers.replies.reading import EventTooLarge, ReplyFormat, StreamReader
 from providers.replies.reply import Failure, Reply
+from providers.replies.usage_fields import COST_HEADER, as_dollars
 from providers.util.jsonscan import ALWAYS_PARSABLE_BYTES
 from proxy.offload import offload
 from proxy.relay.downstream import Downstream, RawHeaders
@@ -26,6 +27,8 @@ class BufferedResponse:
         self.response, self._body = response, body
         if response.status < 300:
             self.reply = replies.read(body)
+            if self.reply.cost is None and COST_HEADER in response.headers:
+                self.reply.cost = as_dollars(response.headers[COST_HEADER]) or None  # 0 for an unpriced model
         else:
             self.reply = Reply(failure=classify(response.status, body))
 

@@ -163,4 +163,6 @@ def background_model(
     else:
         upstream = routes.primary(dialect, model)
     destination = Destination(upstream, model, upstream.key_headers(key, dialect))
-    return ConfiguredModel(BY_NAME[dialect], destination, dispatcher, catalog, InternalCalls(report, clock))
+    return ConfiguredModel(
+        BY_NAME[dialect], destination, dispatcher, catalog, InternalCalls(catalog, report, clock)
+    )

@@ -73,6 +73,13 @@ def test_kind_follows_the_host(url, kind):
         ("generic gpt-6.2-sol chat", {"cache": "automatic", "cache_key": "none", "stream_usage": False}),
         ("gemini models/gemini-4-neon chat", {"cache_key": "none", "window": 1_048_576}),
         ("groq openai/gpt-oss-120b chat", {"cache_key": "none", "read": 0.5}),
+        ("gemini gemini-3.1-pro-preview chat", {"min_tokens": 4096, "window": 1_048_576}),
+        ("openai us.openai.gpt-6.2-sol responses", {"cache": "breakpoints", "bound_reasoning": "dropped"}),
+        ("generic openai.gpt-6.2-sol responses", {"bound_reasoning": "dropped"}),
+        ("openai openai.gpt-oss-120b chat", {"cache_key": "none"}),
+        ("anthropic claude-mythos-preview messages", {"native_compaction": True}),
+        ("azure claude-opus-5-5 messages", {"native_compaction": True}),
+        ("anthropic claude-mythos-5-1 messages", {"read": 0.025}),
         ("xai grok-4 chat", {"cache_key": "routes", "cache_key_header": "x-grok-conv-id"}),
         ("xai grok-4 responses", {"cache_key": "routes", "cache_key_header": ""}),
         ("llama.cpp qwen chat", {"lists_window": True, "reports_cache": True}),
@@ -162,6 +169,7 @@ def test_a_deployment_inherits_from_the_model_it_is_like():
         ({"since": 5.6}, "since"),
         ({"lifetime": {"name": "", "seconds": -1}}, "seconds"),
         ({"rates": [{"input": 1}]}, "cache_read"),
+        ({"service_tiers": {"flex": -1}}, "flex"),
     ],
 )
 def test_a_mistake_in_an_override_is_named(table, named):

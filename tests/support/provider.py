@@ -32,6 +32,7 @@ class FakeProvider:
         self.max_bytes = None
         self.refused_fields = set()  # top-level fields that this server does not know
         self.lists_complaints = False  # True: it refuses those with 422 and a list, as Mistral does
+        self.stated_cost = None  # dollars for each call, as OpenRouter states them
         self.closing_event = True  # False: streams end after their finish reason, as on Hugging Face
         self.late_system = True  # False: a chat template that wants its system message first
         self.thinking = False  # True: replies open with signed thinking or a reasoning item
@@ -157,6 +158,8 @@ class FakeProvider:
         if request.dialect == "responses" and reply.thinking is not None:
             reasoning, *followers = body["output"]
             self._reasoning_of |= {item["id"]: reasoning["id"] for item in followers}
+        if self.stated_cost is not None:
+            body["usage"]["cost"] = self.stated_cost
         body = self.stored.keep_reply(request, body)
         return Raw(
             200,

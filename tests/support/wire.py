@@ -10,9 +10,14 @@ CREATED = 1_790_000_000
 
 
 def whole(request, reply):
-    return {"chat": _completion, "responses": _response, "messages": _message}[request.dialect](
+    body = {"chat": _completion, "responses": _response, "messages": _message}[request.dialect](
         request, reply
     )
+    if request.dialect == "messages" and "speed" in request.body:
+        body["usage"]["speed"] = request.body["speed"]
+    elif request.dialect != "messages" and (tier := request.body.get("service_tier")):
+        body["service_tier"] = {"fast": "priority", "auto": "default"}.get(tier, tier)
+    return body
 
 
 def stream(request, body, closing_event=True):
@@ -69,7 +74,9 @@ def _chunks(completion, with_usage):
     def chunk(delta, finish_reason=None):
         return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
 
-    head = {name: completion[name] for name in ("id", "created", "model")}
+    head = {
+        name: completion[name] for name in ("id", "created", "model", "service_tier") if name in completion
+    }
     head |= {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
     (choice,) = completion["choices"]
     yield chunk({"role": "assistant"})

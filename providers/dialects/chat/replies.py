@@ -3,9 +3,8 @@
 import re
 
 from providers.dialects.openai_errors import OVERFLOW_CODE, envelope
-from providers.replies.reading import JSON_STRING, Reading, ReplyFormat, inclusive_usage
-from providers.replies.usage import Usage
-from providers.util.loose_json import Object, as_count, as_object, as_objects, as_text
+from providers.replies.reading import JSON_STRING, Reading, ReplyFormat
+from providers.util.loose_json import Object, as_count, as_object, as_objects
 
 # A delta that holds one piece of text, reasoning or arguments, and nothing else that we read.
 _find_plain_delta = re.compile(
@@ -30,6 +29,7 @@ class ChatReading(Reading):
 
     def body(self, body: Object) -> None:
         self._take(body, "message")
+        self.add_heading(body)
         if isinstance(body.get("choices"), list):
             self.finish()
 
@@ -48,9 +48,14 @@ class ChatReading(Reading):
                 self.fail(choice.get("error"))
             elif choice.get("finish_reason"):
                 self.stopped.add(as_count(choice.get("index")) or 0)
+                self.add_heading(chunk)
                 self.start()
-        self._reply.id = self._reply.id or as_text(chunk.get("id"))
-        self._reply.usage = _usage(chunk) or self._reply.usage
+            self.add_usage(choice.get("usage"))  # Kimi
+        if "timings" in chunk:
+            self.add_usage(_timed_counts(as_object(chunk["timings"])))
+        if usage := chunk.get("usage") or as_object(chunk.get("x_groq")).get("usage"):
+            self.add_heading(chunk)
+            self.add_usage(usage)
 
     def _message(self, message: Object, first: bool) -> None:
         add = self.add_text if first else self.add_output
@@ -68,31 +73,13 @@ class ChatReading(Reading):
             self.start()
 
 
-def _usage(chunk: Object) -> Usage | None:
-    usage = as_object(chunk.get("usage") or as_object(chunk.get("x_groq")).get("usage"))
-    timings = as_object(chunk.get("timings"))  # llama.cpp
-    if not usage and not timings:
-        return None
-    details = as_object(usage.get("prompt_tokens_details"))
-    total = as_count(usage.get("prompt_tokens"))
-    output = as_count(usage.get("completion_tokens", timings.get("predicted_n")))
-    if total is None and (evaluated := as_count(timings.get("prompt_n"))) is not None:
-        total = evaluated + (as_count(timings.get("cache_n")) or 0)
-    if total is not None and output is not None:
-        # xAI and Gemini count reasoning in the total only.
-        output = max(output, (as_count(usage.get("total_tokens")) or 0) - total)
-    return inclusive_usage(
-        total,
-        output,
-        read=details.get("cached_tokens")
-        or usage.get("prompt_cache_hit_tokens")  # DeepSeek
-        or usage.get("cache_read_input_tokens")  # gateways to Claude
-        or timings.get("cache_n"),
-        write=details.get("cache_write_tokens")
-        or details.get("created_cache_tokens")  # vLLM
-        or usage.get("cache_creation_input_tokens"),
-        reasoning=as_object(usage.get("completion_tokens_details")).get("reasoning_tokens"),
-    )
+def _timed_counts(timings: Object) -> Object:
+    """llama.cpp's own counts, which it sends even when it was not asked for usage."""
+    if (evaluated := as_count(timings.get("prompt_n"))) is None:
+        return {}
+    cached = as_count(timings.get("cache_n")) or 0
+    output = timings.get("predicted_n")
+    return {"prompt_tokens": evaluated + cached, "cached_tokens": cached, "completion_tokens": output}
 
 
 class ChatReplies(ReplyFormat):

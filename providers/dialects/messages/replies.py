@@ -5,9 +5,10 @@ import re
 
 from msgspec.structs import replace
 
+from providers.dialects.messages.passes import read_passes
 from providers.replies.reading import JSON_STRING, Reading, ReplyFormat
-from providers.replies.usage import Usage
-from providers.util.loose_json import Object, as_count, as_object, as_objects, as_text
+from providers.replies.usage import sum_usage
+from providers.util.loose_json import Object, as_object, as_objects, as_text
 
 _match_plain_delta = re.compile(
     rb'(?:event: ?content_block_delta\r?\n)?data: ?\{"type": ?"content_block_delta", ?"index": ?\d+, ?'
@@ -29,9 +30,13 @@ _ERROR_TYPES = {
 
 
 class MessagesReading(Reading):
+    counts_cache_apart = True
+
     def __init__(self, wants_text: bool) -> None:
         super().__init__(wants_text)
-        self._counts: Object = {}
+        self._declined: list[object] = []
+        self._has_output = False  # from the latest model
+        self._silent_refusal: Object | None = None
         self._signature: list[str] = []
 
     @staticmethod
@@ -43,7 +48,8 @@ class MessagesReading(Reading):
         for block in as_objects(body.get("content")):
             self._block(block)
         self._add_names(body)
-        self._merge_usage(as_object(body.get("usage")))
+        self._add_stop(body)
+        self._merge_usage(body.get("usage"))
         if isinstance(body.get("content"), list):
             self.finish()
 
@@ -65,18 +71,22 @@ class MessagesReading(Reading):
                 self._signature.clear()
             case "message_delta":
                 self._add_names(delta := as_object(event.get("delta")))
-                if delta.get("stop_reason"):
-                    self.stopped.add(0)
-                self._merge_usage(as_object(event.get("usage")))
+                self._add_stop(delta)
+                self._merge_usage(event.get("usage") or delta.get("usage"))
             case "message_stop":
+                if "usage" in event:
+                    self._merge_usage(event["usage"])
                 self.finish()
         self.start()
 
     def _add_names(self, message: Object) -> None:
-        self._reply.id = self._reply.id or as_text(message.get("id"))
+        self.add_heading(message)
         self.add_stored(as_object(message.get("container")).get("id"))
 
     def _block(self, block: Object) -> None:
+        self._has_output = block.get("type") != "fallback"
+        if not self._has_output:
+            self._declined.append(as_object(block.get("trigger")).get("category"))
         for output in as_objects(as_object(block.get("content")).get("content")):  # of code that it ran
             self.add_stored(output.get("file_id"))
         if field := _ECHOED_FIELD.get(as_text(block.get("type"))):
@@ -93,37 +103,25 @@ class MessagesReading(Reading):
         if signature := as_text(delta.get("signature")):
             self._signature.append(signature)
 
-    def _merge_usage(self, usage: Object) -> None:
-        """Later counts are cumulative: they replace earlier ones, field by field."""
-        self._counts.update((key, value) for key, value in usage.items() if value is not None)
-        counts = self._counts
-        iterations = as_objects(counts.get("iterations"))
-        missing = [as_count(counts.get(key)) is None for key in ("input_tokens", "output_tokens")]
-        if all(missing) and not iterations:
+    def _add_stop(self, message: Object) -> None:
+        if reason := message.get("stop_reason"):
+            self.stopped.add(0)
+            if reason == "refusal" and not self._has_output:
+                self._silent_refusal = as_object(message.get("stop_details"))
+
+    def _merge_usage(self, usage: object) -> None:
+        self.add_usage(usage)
+        reply, counts = self._reply, self._counts
+        if not (reply.usage or counts.get("iterations")):
             return
-        billed = _sum(iterations or [counts])
-        thinking = as_count(as_object(counts.get("output_tokens_details")).get("thinking_tokens")) or 0
-        self._reply.usage = replace(
-            billed, reasoning=min(thinking, billed.output), source="mixed" if any(missing) else "provider"
-        )
-        sampled = [entry for entry in iterations if entry.get("type") in ("message", "fallback_message")]
-        context = _sum(sampled[-1:]).input if sampled else billed.input
-        self._reply.context_tokens = None if context == billed.input else context
-
-
-def _sum(entries: list[Object]) -> Usage:
-    def total(key: str, objects: list[Object] = entries) -> int:
-        return sum(as_count(entry.get(key)) or 0 for entry in objects)
-
-    written = total("cache_creation_input_tokens")
-    splits = [as_object(entry.get("cache_creation")) for entry in entries]
-    return Usage(
-        plain=total("input_tokens"),
-        cache_read=total("cache_read_input_tokens"),
-        cache_write=written,
-        cache_write_long=min(total("ephemeral_1h_input_tokens", splits), written),
-        output=total("output_tokens"),
-    )
+        passes = read_passes(counts, self._declined, self._silent_refusal)
+        if not counts.get("iterations"):
+            reply.tiers, reply.passes = passes[0].tiers, passes if passes[0].free else []
+            return
+        billed, reasoning = sum_usage(passes), reply.usage.reasoning if reply.usage else 0
+        reply.usage, reply.passes = replace(billed, reasoning=min(reasoning, billed.output)), passes
+        context = next((each.usage.input for each in reversed(passes) if each.kind == "reply"), billed.input)
+        reply.context_tokens = None if context == billed.input else context
 
 
 class MessagesReplies(ReplyFormat):

@@ -4,7 +4,7 @@ import json
 import re
 
 from providers.dialects.openai_errors import OVERFLOW_CODE, envelope
-from providers.replies.reading import JSON_STRING, Reading, ReplyFormat, inclusive_usage
+from providers.replies.reading import JSON_STRING, Reading, ReplyFormat
 from providers.util.loose_json import Object, as_object, as_objects, as_text
 
 # `in_progress` repeats the first event, with the request's tools and instructions, so it is skipped too.
@@ -13,13 +13,7 @@ _match_skippable = re.compile(
 ).match
 _find_delta = re.compile(rb'"delta": ?' + JSON_STRING).search
 _OPENING = ("response.queued", "response.in_progress", "keepalive", "ping")
-_TERMINAL = (
-    "response.completed",
-    "response.incomplete",
-    "response.failed",
-    "response.cancelled",
-    "response.done",
-)
+_TERMINAL = {f"response.{end}" for end in ("completed", "incomplete", "failed", "cancelled", "done")}
 
 
 class ResponsesReading(Reading):
@@ -64,23 +58,14 @@ class ResponsesReading(Reading):
     def _response(self, response: Object) -> None:
         if response.get("status") == "failed" or response.get("error"):
             self.fail(response.get("error"))
-        self._reply.id = as_text(response.get("id")) or self._reply.id
+        self.add_heading(response)
         self._reply.running = response.get("status") in ("queued", "in_progress")
         streamed = self._reply.output_bytes > 0
         for item in as_objects(response.get("output")):
             self._add_ids(item)
             if not streamed:
                 self._add_content(item)
-        usage = as_object(response.get("usage"))
-        details = as_object(usage.get("input_tokens_details"))
-        self._reply.usage = inclusive_usage(
-            usage.get("input_tokens"),
-            usage.get("output_tokens"),
-            read=details.get("cached_tokens"),
-            write=details.get("cache_write_tokens"),
-            write_long=as_object(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"),
-            reasoning=as_object(usage.get("output_tokens_details")).get("reasoning_tokens"),
-        )
+        self.add_usage(response.get("usage"))
 
     def _add_ids(self, item: Object) -> None:
         self.add_id(item.get("id" if item.get("type") == "reasoning" else "call_id"))

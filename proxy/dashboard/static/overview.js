@@ -83,14 +83,15 @@ function causesCard(causes) {
 }
 
 function modelsCard(models) {
-  const name = (row) => [row.model, " ", row.purpose !== "general" && chip(row.purpose)];
+  const name = (row) => [row.model, " ", row.purpose !== "general" && chip(row.purpose), " ", row.unpriced > 0 && chip("unpriced", "bad")];
   const columns = [
     ["Model", (row) => el("span", { title: `${row.model} on ${row.upstream}` }, name(row))],
     ["Calls", (row) => count(row.calls), "number"],
     HIT_RATE,
     ...MONEY,
   ];
-  return card("Models", "", models.length ? table(models, columns) : muted("No calls in this period."));
+  const note = models.some((row) => row.unpriced) && withCode("Unpriced calls are left out of costs and savings. Set `rates` in `profiles`.");
+  return card("Models", note, models.length ? table(models, columns) : muted("No calls in this period."));
 }
 
 function welcome() {

@@ -104,7 +104,7 @@ class Loader:
         if target.model != request.model:
             (model,) = await self._stores.overlay.read([keys.model(tenant, target.model)])
         profile = self._catalog.profile(target.kind, target.model, request.dialect.name)
-        if profile.lists_window and (listed := await self._windows.look_up(tenant, target)):
+        if listed := await self._windows.look_up(tenant, target, profile, request.tokens):
             profile = replace(profile, window=min(listed, profile.window or listed))
         learned = unpack_limits(model, target.name, now)
         profile = apply_limits(profile, learned)

@@ -118,6 +118,7 @@ def test_markup_in_users_text_stays_text(start_proxy, page):
 
     page.goto(f"{proxy.url}/prefixd/")
     shown_as_text("td")
+    expect(page.locator("td", has_text=MARKUP).get_by_text("unpriced")).to_be_visible()
     page.locator("a.id").click()
     shown_as_text("pre")
     page.get_by_role("link", name="Memory").click()

@@ -22,12 +22,12 @@ async def store(bench):
 
 
 @asynccontextmanager
-async def asking(store, upstream, **values):
+async def asking(store, upstream, model="gpt-4o", **values):
     settings = Settings(
-        background_model="gpt-4o", background_key="sk-own", upstream=upstream.url, retry_wait=0, **values
+        background_model=model, background_key="sk-own", upstream=upstream.url, retry_wait=0, **values
     )
-    async with standalone_model(settings, store) as model:
-        yield lambda: model.ask("Sum up.", "Text", tenant="acme", job="gardener", max_tokens=9)
+    async with standalone_model(settings, store) as background:
+        yield lambda: background.ask("Sum up.", "Text", tenant="acme", job="gardener", max_tokens=9)
 
 
 async def test_there_is_no_background_model_without_its_own_key(store):
@@ -54,6 +54,22 @@ async def test_a_failure_quotes_nothing_of_the_provider(bench, store, step):
         with pytest.raises(CallFailed) as raised:
             await ask()
     assert ("sk-own" in str(raised.value), len(upstream.seen)) == (False, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "field"),
+    [
+        *((kind, "m", "max_tokens") for kind in ("mistral", "deepseek", "ollama", "generic")),
+        ("generic", "gpt-5.5", "max_completion_tokens"),
+        ("azure", "deployment", "max_completion_tokens"),
+    ],
+)
+async def test_the_output_limit_is_in_the_field_that_the_server_reads(bench, store, kind, model, field):
+    upstream = bench.upstream()
+    async with asking(store, upstream, model, upstream_kind=kind) as ask:
+        await ask()
+    body = json.loads(upstream.seen[0].body)
+    assert {name: body[name] for name in body if name.startswith("max_")} == {field: 9}
 
 
 async def test_own_calls_pass_the_breaker(bench, store):
