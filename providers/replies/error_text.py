@@ -11,10 +11,11 @@ _LABEL_KEYS = {"type", "code", "status", "reason", "error_type", "error_code", "
 # Any other key is kept before its value, since some servers list their complaints by field.
 _ENVELOPE_KEYS = {"", "error", "errors", "message", "msg", "detail", "details", "metadata", "raw", "param"}
 # The user's own text could pass for any error, and the request names all that prefixd added to it.
-_ECHO_KEYS = {"input", "body", "request", "flagged_input", "failed_generation", "choices", "delta", "content"}
+_ECHO_KEYS = {"input", "request", "flagged_input", "failed_generation", "choices", "delta", "content"}
 _IGNORED_KEYS = _ECHO_KEYS | {"id", "request_id", "object", "url", "headers", "created", "sequence_number"}
 _PRINTED_ECHO = re.compile(
-    r"""\b(?:input|failed_generation)\\?['"]: .*?(?=\{\\?['"]type\\?['"]: \\?['"]\w+\\?['"], \\?['"]loc|\Z)"""
+    r""", \\?['"](?:input|failed_generation)\\?['"]: .*?"""
+    r"""(?=\{\\?['"]type\\?['"]: \\?['"]\w+\\?['"], \\?['"]loc|\Z)"""
     r"|input_value=.*?(?=input_type=|\Z)",
     re.DOTALL,
 )
@@ -57,7 +58,7 @@ def _leaves(value: object, key: str, levels: int) -> Iterator[tuple[str, str]]:
         return
     if isinstance(value, dict):
         for name, inner in islice(value.items(), _MOST_VALUES):
-            if name.lower() not in _IGNORED_KEYS:
+            if name.lower() not in _IGNORED_KEYS and not (name == "body" and _is_request(inner)):
                 yield from _leaves(inner, name.lower(), levels - 1)
     elif isinstance(value, list):
         for inner in value[:_MOST_VALUES]:
@@ -66,6 +67,11 @@ def _leaves(value: object, key: str, levels: int) -> Iterator[tuple[str, str]]:
         yield from _text_leaves(_shortened(value, _LONGEST_BODY), key, levels)
     elif isinstance(value, int) and not isinstance(value, bool):
         yield key, str(value)
+
+
+def _is_request(body: object) -> bool:
+    """A validator's `body` is the request, and a gateway's is the error that it was given."""
+    return "model" in body if isinstance(body, dict) else isinstance(body, str) and '"model"' in body
 
 
 def _text_leaves(text: str, key: str, levels: int) -> Iterator[tuple[str, str]]:

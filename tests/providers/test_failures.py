@@ -61,6 +61,8 @@ def test_an_overflow_gives_its_numbers_in_any_envelope(message):
         json.dumps({"detail": [{"loc": ["body"], "msg": message}]}).encode(),
         json.dumps({"errors": [{"code": 5021, "message": message}], "success": False}).encode(),
         json.dumps({"object": "error", "message": {"detail": message}}).encode(),
+        body("Upstream error", body=body(message).decode()),
+        body(f"Invalid 'input': {message}"),
         json.dumps({"Message": message}).encode(),
         body(f"litellm.BadRequestError: {body(message).decode()}. Received Model Group=m"),
         body("Traceback\n" * 20_000 + message),
@@ -173,6 +175,7 @@ COMPLAINTS = [
     "error",
     [
         {"detail": COMPLAINTS},
+        {"detail": COMPLAINTS, "body": ECHO | {"model": "m"}},
         {"object": "error", "message": {"detail": COMPLAINTS}},
         {"message": str(COMPLAINTS)},
         {"error": {"message": json.dumps({"detail": COMPLAINTS})}},
