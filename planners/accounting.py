@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from planners.caching import baseline
 from planners.caching.traffic import fixed_is_warm
 from planners.caching.ttl import lifetime_seconds
-from planners.calibration import compute_scale, is_plausible
+from planners.calibration import compute_scale, is_plausible, reconcile_usage
 from planners.conversation.matching import fingerprint, is_unique
 from planners.conversation.turn import Turn
 from planners.plan import Plan
@@ -27,10 +27,20 @@ class Bill(Struct, frozen=True):
     cost: float | None = None
     direct_cost: float | None = None  # an estimate for the same request without prefixd
     miss_cost: float | None = None  # an estimate of what its reset added to `cost`
+    pause_savings: float = 0.0  # what our longer lifetime or keep-warm calls saved it, less the dearer write
     provider_missed: bool = False  # nothing changed, yet the provider read little from its cache
 
 
 UNBILLED = Bill(Usage(source="pending"))  # of a response that is still running in the background
+
+
+def usage_of(plan: Plan, reply: Reply) -> Usage:
+    """Gateways do not say for how long they wrote, so then it is for as long as was asked."""
+    usage, profile = reconcile_usage(reply, plan.draft.tokens), plan.context.profile
+    long, is_untold = profile.long_lifetime, usage.cache_write and not usage.cache_write_long
+    if long and is_untold and lifetime_seconds(profile, plan.draft.prompt) == long.seconds:
+        return replace(usage, cache_write_long=usage.cache_write)
+    return usage
 
 
 def price_call(plan: Plan, charge: Charge) -> Bill:
@@ -48,7 +58,8 @@ def price_call(plan: Plan, charge: Charge) -> Bill:
         direct = max(0, dollars + (unedited - relative_cost(profile, usage)) * charge.factor)
     was_reset = provider_missed or plan.sent.reset not in ("none", "cache_disabled")
     miss = _miss_cost(plan, usage) if was_reset else None
-    return Bill(charge.usage, dollars, direct, miss and miss * charge.factor, provider_missed)
+    pauses = _pause_savings(plan, usage) * charge.factor
+    return Bill(charge.usage, dollars, direct, miss and miss * charge.factor, pauses, provider_missed)
 
 
 def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -> Turn:
@@ -60,6 +71,7 @@ def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -
     return replace(
         turn,
         unanswered_reset="",
+        calls_tool=reply.calls_tool,
         asked=times_answered + 1,
         reply_ids=tuple(fingerprint(token) for token in reply.ids[:_MOST_REPLY_IDS] if is_unique(token)),
         reply_text=fingerprint(reply.text) if reply.complete else b"",
@@ -97,6 +109,27 @@ def _miss_cost(plan: Plan, usage: Usage) -> float | None:
     rates = rates_for(plan.context.profile, usage.input)
     lost = max(0, min(held, usage.input) - usage.cache_read)
     return lost * ((rates.cache_write if usage.cache_write else rates.input) - rates.cache_read) / 1e6
+
+
+def _pause_savings(plan: Plan, usage: Usage) -> float:
+    context, sent, previous = plan.context, plan.draft.prompt, plan.context.match.previous
+    rates = rates_for(context.profile, usage.input)
+    premium = (
+        usage.cache_write_long
+        * (rates.cache_write_long - rates.cache_write)
+        * ("long_ttl" in plan.draft.names)
+    )
+    own_lifetime, bridged = lifetime_seconds(context.profile, context.prompt), 0.0
+    if (
+        previous
+        and own_lifetime
+        and previous.time + own_lifetime < context.now
+        and not previous.has_expired(context.now)
+    ):
+        # Other conversations may have kept the instructions cached anyway.
+        shared = sent.fixed_tokens * _scale(plan, usage) * fixed_is_warm(context, sent, "sent")
+        bridged = max(0, usage.cache_read - shared) * (rates.cache_write - rates.cache_read)
+    return (bridged - premium) / 1e6
 
 
 def _was_cacheable(plan: Plan) -> bool:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from msgspec import Struct
 
+from planners.caching.gaps import GapStats
 from planners.caching.statistics import Reuse, Tally, TrafficStats
 from planners.conversation.hints import Hints
 from planners.conversation.matching import Match
@@ -31,6 +32,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     window: int | None
     resume_tokens: int
     long_ttl: bool
+    keep_warm_calls: int
     checkpoint_required: bool
     rearrange: bool | None
     hold_window: bool
@@ -62,6 +64,7 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
     traffic: TrafficStats | None  # of all conversations under these instructions
     novel: Reuse  # of conversations whose instructions had not been seen before
     compaction_requested: bool
+    tenant_gaps: GapStats = GapStats()  # of conversations on this model whose instructions were new
     trusts_ids: bool = True  # false once the model has given one id to two callers
     shared_instructions: Sharing | None = None  # None if they are those of the request before, or too short
     shared_input: Sharing | None = None

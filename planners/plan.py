@@ -28,6 +28,7 @@ class Plan(Struct, frozen=True):
     turn: Turn
     received: Observation  # how the client's own prompt compares with the one before
     sent: Observation
+    extends: bool  # it would read all of the previous request, if that is still cached
 
 
 def make_plan(context: PlanContext, policy: WritePolicy, draft: Draft, head: Head, entry: bytes) -> Plan:
@@ -44,7 +45,7 @@ def make_plan(context: PlanContext, policy: WritePolicy, draft: Draft, head: Hea
         sent = Observation(previous.unanswered_reset)
     ends = baseline.written_ends(context, received, lifetime)
     turn = replace(turn, direct_ends=ends, unanswered_reset=sent.reset)
-    return Plan(context, draft, head, compute_epoch(context, draft), turn, received, sent)
+    return Plan(context, draft, head, compute_epoch(context, draft), turn, received, sent, policy.extends)
 
 
 def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: str, entry: bytes) -> Turn:

@@ -14,6 +14,8 @@ from providers.profiles.profile import Profile
 from providers.replies.reply import Reply
 from proxy.report import Report, Reporter, new_plan_id
 
+KEEP_WARM = "keep_warm"
+
 
 class UpstreamClient(Protocol):
     """One upstream, reached with a credential that stays in memory. Its methods raise `CallFailed`.
@@ -73,6 +75,8 @@ class InternalCalls:
             usage = reconcile_usage(reply, call.tokens)
             dollars = self._catalog.charge(report.kind, report.model, report.dialect, reply, usage).dollars
             report = replace(report, status=200, ending="done", usage=usage, cost=dollars)
+            if report.identity == KEEP_WARM:
+                report = replace(report, pause_savings=-(dollars or 0))
             return InternalResponse(body, reply, report.cost)
         finally:
             seconds, size = time.perf_counter() - began, len(call.body)

@@ -68,6 +68,9 @@ class Metrics:
         self._reasoning = counter("reasoning_tokens", "The share of output spent on reasoning.", *call)
         self._cost = counter("cost_dollars", "The cost of calls whose model has a price.", *call)
         self._direct_cost = counter("direct_cost_dollars", "Their estimated cost without prefixd.", *call)
+        self._pauses = counter(
+            "pause_dollars", "What the long lifetime and keep-warm cost and saved.", "effect"
+        )
         self._own_calls = counter("own_calls", "prefixd's own calls, by job.", "job", "status")
         self._unpriced = counter("unpriced_requests", "Successful calls whose model has no price.", *call)
 
@@ -148,6 +151,10 @@ class Metrics:
         for name in ("plain", "cache_read", "cache_write", "output"):
             if (tokens := getattr(usage, name)) > 0:
                 self._tokens.labels(*call, name).inc(tokens)
+        if report.pause_savings:
+            self._pauses.labels("saved" if report.pause_savings > 0 else "cost").inc(
+                abs(report.pause_savings)
+            )
         if usage.reasoning > 0:
             self._reasoning.labels(*call).inc(usage.reasoning)
         if report.cost is not None:

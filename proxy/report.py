@@ -59,6 +59,7 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     cost: float | None = None  # dollars; None when the model has no price
     direct_cost: float | None = None  # an estimate for the same request without prefixd
     miss_cost: float | None = None  # an estimate of what the reset added to `cost`
+    pause_savings: float = 0.0  # the part of its savings, or its loss, that is due to our cover for pauses
 
     @property
     def unpriced(self) -> bool:

@@ -57,7 +57,7 @@ class _Placement:
             *self._shared(),
         ]
         places = self._choose([*wanted, *self._before_closing(), *self._fallbacks()], len(marks))
-        if long and self.policy.long_ttl and not any(marks) and (marks or places):
+        if long and self.policy.pauses.long and not any(marks) and (marks or places):
             prompt = add_markers(set_lifetimes(prompt, long.name), places, "markers", long.name)
             return self._with_markers(prompt, places, "long_ttl")
         for place in places:
@@ -84,7 +84,7 @@ class _Placement:
             return self._with_markers(
                 self.dialect.with_cache_options(prompt, mode="explicit"), places, "explicit_cache"
             )
-        if long and self.policy.long_ttl and not self.policy.last_write and not options.has_retention:
+        if long and self.policy.pauses.long and not options.has_retention:
             return self._with_markers(
                 self.dialect.with_cache_options(prompt, ttl=long.name), places, "long_ttl"
             )

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from planners.caching.pauses import choose_refreshes
 from planners.caching.ttl import lifetime_seconds
 from planners.conversation.turn import Turn
 from planners.plan import Plan
-from providers.profiles.prices import rates_for
 from providers.prompt import Prompt
 
 _LEAST_OUTPUT = 16  # where a call must generate something
@@ -16,7 +16,7 @@ class Refresh(NamedTuple):
 
     prompt: Prompt
     lifetime: int
-    most_calls: int  # more would together cost more than writing the prefix again
+    calls: int  # the most that are expected to pay
 
 
 def plan_refresh(plan: Plan, turn: Turn) -> Refresh | None:
@@ -28,6 +28,5 @@ def plan_refresh(plan: Plan, turn: Turn) -> Refresh | None:
     if not (lifetime and may_resume and is_cached):
         return None
     prompt = sent.dialect.prewarm(sent) if profile.prewarm else sent.dialect.side_call(sent, _LEAST_OUTPUT)
-    rates = rates_for(profile, turn.tokens)
-    calls = int((rates.cache_write - rates.cache_read) / rates.cache_read) if rates.cache_read else 0
+    calls = choose_refreshes(context, turn.calls_tool, lifetime, turn.tokens)
     return Refresh(prompt, lifetime, calls) if prompt and calls else None

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from planners.caching.gaps import GapStats
 from providers.profiles.prices import rates_for
 from providers.profiles.profile import Profile
 
@@ -73,6 +74,7 @@ class TrafficStats(Struct, frozen=True, kw_only=True, omit_defaults=True):
     drifting: frozenset[bytes] = frozenset()  # slots seen to change within a conversation
     tally: Tally = Tally()
     after_misses: tuple[Tally, ...] = Reuse().after_misses
+    gaps: GapStats = GapStats()
     input_shape: InputShape | None = None
     inputs: Tally = Tally()  # new inputs, and those whose opening came again
     chained: bool = False  # some callers leave their history with the provider

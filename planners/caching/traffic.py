@@ -2,7 +2,9 @@
 
 from msgspec.structs import replace
 
+from planners.caching.gaps import GapStats
 from planners.caching.misses import Side
+from planners.caching.pauses import are_gaps_counted, with_arrival
 from planners.caching.statistics import RARE_AFTER, TRAFFIC_VERSION, Reuse, TrafficStats
 from planners.context import PlanContext
 from planners.conversation.turn import SHORT, Turn
@@ -31,6 +33,13 @@ def count_answer(stats: TrafficStats | None, context: PlanContext, sent: Prompt,
     if (reuse := _count_reuse(stats.reuse, context, turn, True, not context.changed_template)) is not None:
         stats = replace(stats, tally=reuse.opening, after_misses=reuse.after_misses)
     return _count_use(_count_values(_count_input(stats, context), context), context, sent)
+
+
+def count_gaps(stats: GapStats, context: PlanContext, turn: Turn, extends: bool) -> GapStats:
+    """`stats` with the gap before a request, and its reply. The same object if they do not count."""
+    if not are_gaps_counted(context) or context.match.repeat or context.one_shot:
+        return stats
+    return with_arrival(stats, context, extends).with_reply(turn.calls_tool)
 
 
 def count_novel(context: PlanContext, turn: Turn) -> Reuse | None:

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from planners.caching import ttl
+from planners.caching.pauses import choose_lifetime
 from planners.caching.traffic import fixed_is_warm, in_recent_use
 from planners.context import PlanContext
 from planners.conversation.turn import Pauses, Turn, fixed_digests
@@ -31,7 +32,7 @@ class WritePolicy(Struct, frozen=True, kw_only=True):
     shared_messages: int  # how many of its messages the previous request sent too
     rewrites_tail: bool  # this client has replaced the end of its history before
     pauses: Pauses
-    long_ttl: bool
+    extends: bool  # it would read all of the previous request, if that is still cached
     misses: int  # in a row, with this request's
     last_write: Place | None  # None if the whole prompt is worth writing
 
@@ -39,9 +40,9 @@ class WritePolicy(Struct, frozen=True, kw_only=True):
 def choose_write_policy(context: PlanContext, sent: Prompt) -> WritePolicy:
     previous = context.match.previous
     shared = previous.sent.shared_messages(sent.messages) if previous else 0
-    pauses = ttl.count_pauses(previous, context.profile, context.now)
-    long_ttl = context.policy.long_ttl and pauses.long
-    miss = _find_miss(context, sent, long_ttl)
+    change = _find_change(context, sent)
+    pauses = choose_lifetime(context, sent, extends=not change)
+    miss = "pause" if _is_lost_to_pause(context, pauses) else change
     misses = previous.misses + 1 if previous and miss else 0
     last_write = None
     if not _whole_pays(context, misses):
@@ -49,8 +50,8 @@ def choose_write_policy(context: PlanContext, sent: Prompt) -> WritePolicy:
     return WritePolicy(
         shared_messages=shared,
         rewrites_tail=_departs(context) or bool(previous and previous.rewrites),
-        pauses=pauses,
-        long_ttl=long_ttl,
+        pauses=replace(pauses, long=False) if last_write else pauses,
+        extends=not change,
         misses=misses,
         last_write=last_write,
     )
@@ -95,14 +96,18 @@ def _lasting_prefixes(context: PlanContext, sent: Prompt, miss: Miss, shared: in
         yield Place(MESSAGES, max(shared, len(sent.messages) - ours - depth) - 1)
 
 
-def _find_miss(context: PlanContext, sent: Prompt, long_ttl: bool) -> Miss:
+def _is_lost_to_pause(context: PlanContext, pauses: Pauses) -> bool:
+    previous, long = context.match.previous, context.profile.long_lifetime
+    if previous is None or (previous.upstream, previous.model) != (context.upstream, context.model):
+        return False
+    bridged_from_now = pauses.long and long and context.now - previous.time <= long.seconds
+    return previous.has_expired(context.now) and not bridged_from_now
+
+
+def _find_change(context: PlanContext, sent: Prompt) -> Miss:
     previous = context.match.previous
     if previous is None or (previous.upstream, previous.model) != (context.upstream, context.model):
         return ""
-    long = context.profile.long_lifetime
-    bridged_from_now = long_ttl and long and context.now - previous.time <= long.seconds
-    if previous.has_expired(context.now) and not bridged_from_now:
-        return "pause"
     if previous.variant != context.variant and _has_new_fixed(context, previous, sent):
         return "fixed"
     return "history" if _departs(context) else ""

@@ -31,7 +31,7 @@ class Pauses(Struct, frozen=True, array_like=True, gc=False):
     """The gaps between a conversation's requests, for choosing a cache lifetime."""
 
     count: int = 0  # those that only the longer cache lifetime outlasts
-    tokens: int = 0  # the prefix that was at stake in them
+    tokens: int = 0  # unused; format 1 has it in this position
     long: bool = False  # the longer lifetime is in use
 
 
@@ -93,6 +93,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     unwritten: bool = False  # we kept its tail out of the cache
     written: int = 0  # and wrote this many of its messages
     pauses: Pauses = Pauses()
+    calls_tool: bool = False  # its reply did
 
     # Sizes.
     tokens: int = 0  # of the prompt as sent; the provider's count when `counted`

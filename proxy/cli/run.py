@@ -176,10 +176,12 @@ def _summary(totals: "Totals") -> str:
         return f"{line}. No price is known, so savings are not estimated."
     saved = figures["estimated_savings"]
     verdict = "saved" if saved >= 0 else "more"
-    unpriced = f" Calls without a price: {totals.unpriced:,}." if totals.unpriced else ""
+    notes = f" Calls without a price: {totals.unpriced:,}." if totals.unpriced else ""
+    if pauses := figures["estimated_pause_savings"]:
+        notes = f" Cover for pauses {'saved' if pauses > 0 else 'cost'} {dollars(abs(pauses))}.{notes}"
     return (
         f"{line}, {dollars(figures['cost'])} spent. "
-        f"Against going direct, an estimated {dollars(abs(saved))} {verdict} ({abs(share):.0%}).{unpriced}"
+        f"Against going direct, an estimated {dollars(abs(saved))} {verdict} ({abs(share):.0%}).{notes}"
     )
 
 

@@ -30,6 +30,7 @@ class Totals(Struct, frozen=True, gc=False, omit_defaults=True):
     own_input: int = 0
     own_read: int = 0
     own_cost: int = 0
+    pause_savings: int = 0
 
     @classmethod
     def of(cls, report: Report) -> "Totals":
@@ -55,6 +56,7 @@ class Totals(Struct, frozen=True, gc=False, omit_defaults=True):
             own_input=usage.input if own else 0,
             own_read=usage.cache_read if own else 0,
             own_cost=cost if own else 0,
+            pause_savings=_nanos(report.pause_savings),
         )
 
     def __add__(self, other: "Totals") -> "Totals":
@@ -70,6 +72,7 @@ class Totals(Struct, frozen=True, gc=False, omit_defaults=True):
             "own_cost": self.own_cost,
             "estimated_direct_cost": self.direct_cost,
             "estimated_savings": saved,
+            "estimated_pause_savings": self.pause_savings,
             "estimated_miss_cost": self.miss_cost,
         }
         return {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from planners import recovery
-from planners.accounting import UNBILLED, Bill, complete_turn, price_call
+from planners.accounting import UNBILLED, Bill, complete_turn, price_call, usage_of
 from planners.caching.finishers import FINISHERS
 from planners.caching.write_policy import choose_write_policy
 from planners.calibration import reconcile_usage
@@ -201,7 +201,7 @@ class Pipeline:
 
     def _price(self, call: Call, plan: Plan | None, reply: Reply) -> Bill:
         parsed, target = call.request.parsed, call.target
-        usage = reconcile_usage(reply, plan.draft.tokens if plan else parsed.tokens)
+        usage = usage_of(plan, reply) if plan else reconcile_usage(reply, parsed.tokens)
         charge = self.catalog.charge(target.kind, target.model, parsed.dialect.name, reply, usage)
         return price_call(plan, charge) if plan else Bill(usage, charge.dollars, charge.dollars)
 

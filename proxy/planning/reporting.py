@@ -55,6 +55,7 @@ def build_report(call: Call, attempt: Attempt, outcome: Outcome, bill: Bill, dif
         cost=bill.cost,
         direct_cost=bill.direct_cost,
         miss_cost=bill.miss_cost,
+        pause_savings=bill.pause_savings,
     )
     if attempt.plan:
         return _with_plan(report, attempt.plan, bill)

@@ -49,8 +49,10 @@ class PlanningSettings(BaseModel):
         5, ge=0, description="Seconds that a request may wait for another to write their shared prefix."
     )
     group_min_tokens: int = Field(4096, gt=0, description="The smallest shared prefix worth waiting for.")
-    long_ttl: bool = Field(True, description="Choose the longer cache lifetime when pauses make it cheaper.")
-    keep_warm_calls: int = Field(0, ge=0, description="Keep-warm calls allowed in one pause; 0 makes none.")
+    long_ttl: bool = Field(
+        True, description="Choose the longer cache lifetime where traffic's pauses make it cheaper in total."
+    )
+    keep_warm_calls: int = Field(0, ge=0, description="The most keep-warm calls in one pause; 0 makes none.")
     keep_warm_dollars: float = Field(0.25, gt=0, description="The most to spend on keep-warm in one pause.")
     capture_prompts: bool = Field(
         False, description="Store prompt text, so that `explain` can show what changed."

@@ -12,9 +12,9 @@ from planners.compaction import triggers
 from planners.context import Retry
 from planners.draft import Draft
 from planners.learned_limits import TEXT_EDITS
-from providers.replies.reply import Failure
+from providers.replies.reply import Failure, Reply
 from providers.replies.usage import Usage
-from tests.planners.contexts import NOW, context_for, following, plan_for
+from tests.planners.contexts import CATALOG, NOW, context_for, following, plan_for
 from tests.support import filler
 
 RULES = filler("rules", 6000)
@@ -67,7 +67,8 @@ def test_a_miss_costs_the_difference_between_writing_and_reading():
         "Hi", "Hello", "More", system=RULES, match=following(first, tokens=6000), now=NOW + 900
     )
     plan = plan_for(late)
-    bill = price_call(plan, Usage(cache_write=6010))
+    charge = CATALOG.charge("anthropic", late.model, "messages", Reply(), Usage(cache_write=6010))
+    bill = price_call(plan, charge)
     assert plan.sent.reset == "ttl_expired"
     assert bill.miss_cost == pytest.approx(6000 * (3.75 - 0.30) / 1e6)
 
@@ -112,5 +113,5 @@ def test_requests_wait_for_each_other_only_on_a_large_prefix_that_will_be_writte
 
 @pytest.mark.parametrize(("headers", "kept"), [({}, True), ({"x-prefixd-scope": "child"}, False)])
 def test_only_a_conversation_that_may_resume_is_kept_warm(headers, kept):
-    plan = plan_for(context_for("Hi", system=RULES, headers=headers))
+    plan = plan_for(context_for("Hi", system=RULES, headers=headers, settings={"keep_warm_calls": 2}))
     assert bool(plan_refresh(plan, plan.turn)) == kept

@@ -8,11 +8,13 @@ export function tiles(totals) {
   const { estimated_savings: saved, estimated_savings_share: share, own_cost: own } = totals;
   const against = `${percent(Math.abs(share))} ${saved < 0 ? "more" : "less"} than going direct`;
   const unpriced = totals.unpriced ? `; ${plural(totals.unpriced, "call")} unpriced` : "";
+  const cover = totals.estimated_pause_savings;
+  const pauses = cover ? `; cover for pauses ${cover < 0 ? "cost" : "saved"} ${dollars(Math.abs(cover))}` : "";
   const failed = totals.failed ? `; ${count(totals.failed)} failed` : "";
   const ours = own ? `; ${dollars(own)} on prefixd's own` : "";
   return el(
     "div.tiles",
-    tile("Saved, estimated", dollars(saved), share == null ? "No priced calls" : against + unpriced, tone(saved)),
+    tile("Saved, estimated", dollars(saved), share == null ? "No priced calls" : against + pauses + unpriced, tone(saved)),
     tile("Cache hit rate", percent(totals.hit_rate), `${short(totals.cache_read)} input tokens read from cache`),
     tile("Spent", dollars(totals.cost), plural(totals.calls, "call") + failed + ours),
     tile("Cache misses", count(totals.misses), `${count(totals.prevented)} prevented; ${plural(totals.compactions, "compaction")}`),

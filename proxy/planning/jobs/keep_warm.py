@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from planners.caching.keep_warm import plan_refresh
+from planners.caching.pauses import DUE
 from planners.conversation.turn import Turn
 from planners.plan import Plan
 from providers.profiles.prices import cost
 from providers.replies.usage import Usage
 from providers.util.lru import Lru
 from proxy.errors import CallFailed
-from proxy.internal_calls import InternalCall, InternalCalls
+from proxy.internal_calls import KEEP_WARM, InternalCall, InternalCalls
 from proxy.planning.call import Call
 from proxy.planning.jobs.prefix_calls import make_prefix_call
 from proxy.planning.state import keys
@@ -26,8 +27,6 @@ from proxy.settings.planning import PlanningSettings
 
 log = logging.getLogger(__name__)
 
-JOB = "keep_warm"
-_DUE = 0.9  # of the cache's lifetime
 _POLL_SECONDS = 0.25
 _TIMEOUT = 60
 
@@ -59,11 +58,10 @@ class KeepWarm:
         context, settings = plan.context, self._settings
         self._paused.discard(name := (context.tenant, context.conversation))
         if refresh := plan_refresh(plan, turn):
-            internal = make_prefix_call(call, plan, refresh.prompt, JOB, "general")
+            internal = make_prefix_call(call, plan, refresh.prompt, KEEP_WARM, "general")
             key = keys.turns(context.tenant, context.prompt.messages.digest())
-            calls = min(settings.keep_warm_calls, refresh.most_calls)
             paused = _Paused(
-                internal, key, turn, refresh.lifetime, turn.time, calls, settings.keep_warm_dollars
+                internal, key, turn, refresh.lifetime, turn.time, refresh.calls, settings.keep_warm_dollars
             )
             self._paused.put(name, paused, len(internal.body))
 
@@ -76,7 +74,7 @@ class KeepWarm:
                 await asyncio.sleep(_POLL_SECONDS)
                 now = self._clock()
                 for name, paused in self._paused.items():
-                    if not paused.in_flight and now > paused.refreshed + paused.lifetime * _DUE:
+                    if not paused.in_flight and now > paused.refreshed + paused.lifetime * DUE:
                         paused.in_flight = True
                         refreshes.create_task(self._refresh_or_drop(name, paused, now))
 

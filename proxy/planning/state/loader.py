@@ -29,7 +29,7 @@ from proxy.planning.state.index import query_input, query_instructions
 from proxy.planning.state.overlay import StoredFields
 from proxy.planning.state.stores import Stores
 from proxy.planning.state.tenant import compaction_field, stored_secret
-from proxy.planning.state.traffic import REPEATS_IDS, unpack_limits, unpack_novel, unpack_traffic
+from proxy.planning.state.traffic import REPEATS_IDS, unpack_gaps, unpack_limits, unpack_novel, unpack_traffic
 from proxy.planning.state.turns import session_key, unpack_siblings
 from proxy.settings.planning import PlanningSettings
 from proxy.store.provisional import ProvisionalWrites
@@ -121,6 +121,7 @@ class Loader:
             match=stored.match,
             head=stored.head,
             traffic=stored.traffic,
+            tenant_gaps=unpack_gaps(model),
             novel=unpack_novel(model),
             compaction_requested=stored.compaction_requested,
             shared_instructions=stored.shared_instructions,

@@ -9,8 +9,10 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import replace
 
+from planners.caching.gaps import GAPS_VERSION, GapStats
+from planners.caching.pauses import uses_tenants_gaps
 from planners.caching.statistics import TRAFFIC_VERSION, Reuse, Tally, TrafficStats
-from planners.caching.traffic import count_answer, count_novel
+from planners.caching.traffic import count_answer, count_gaps, count_novel
 from planners.context import PlanContext
 from planners.conversation.turn import Turn
 from planners.editors.shards import shards_for
@@ -24,7 +26,7 @@ from proxy.planning.state import keys
 from proxy.planning.state.overlay import StoredFields, StoreOverlay, WriteOnce, unpacker
 
 REPEATS_IDS = "repeats_ids"
-_TRAFFIC, _NOVEL, _LIMITS = "habit", "novelty", "lesson:"
+_TRAFFIC, _NOVEL, _GAPS, _LIMITS = "habit", "novelty", "gaps", "lesson:"
 _LIMITS_SECONDS = 86400  # servers are upgraded, and windows raised
 _MOST_RATES = 10_000
 
@@ -41,6 +43,7 @@ class _Novel(Struct, frozen=True):
 
 _unpack_traffic = unpacker(TrafficStats, TRAFFIC_VERSION)
 _unpack_limits = unpacker(LearnedLimits, LIMITS_VERSION)
+_unpack_gaps = unpacker(GapStats, GAPS_VERSION)
 _unpack_novel = unpacker(_Novel, 1)
 
 
@@ -58,7 +61,11 @@ class TrafficStore:
         key = keys.traffic(context.tenant, context.system.template)
         # Requests that were answered while this one waited may have added to it.
         before = unpack_traffic(self._overlay.local(key)) or context.traffic
-        if (after := count_answer(before, context, plan.draft.prompt, turn)) is not before:
+        after = count_answer(before, context, plan.draft.prompt, turn)
+        if (gaps := count_gaps(after.gaps, context, turn, plan.extends)) is not after.gaps:
+            after = replace(after, gaps=gaps)
+            self._save_tenant_gaps(plan, turn)
+        if after is not before:
             self._put(key, _TRAFFIC, after)
         if novel := count_novel(context, turn):
             self._put(
@@ -95,6 +102,12 @@ class TrafficStore:
         self._rates[tenant, template] += 1
         return shards_for(max(self._rates[tenant, template], self._rates_before[tenant, template]))
 
+    def _save_tenant_gaps(self, plan: Plan, turn: Turn) -> None:
+        if uses_tenants_gaps(context := plan.context):
+            key = keys.model(context.tenant, context.model)
+            before = _unpack_gaps(self._overlay.local(key).get(_GAPS)) or context.tenant_gaps
+            self._put(key, _GAPS, count_gaps(before, context, turn, plan.extends))
+
     async def _check_ids(self, plan: Plan, turn: Turn) -> None:
         """An id is proof only if no other prompt with this history was given it too."""
         context, sent = plan.context, plan.draft.prompt
@@ -116,6 +129,10 @@ def unpack_traffic(fields: StoredFields) -> TrafficStats | None:
 def unpack_limits(model: StoredFields, upstream: str, now: float) -> LearnedLimits:
     learned = _unpack_limits(model.get(_LIMITS + upstream))
     return learned if learned and now - learned.time < _LIMITS_SECONDS else NO_LIMITS
+
+
+def unpack_gaps(model: StoredFields) -> GapStats:
+    return _unpack_gaps(model.get(_GAPS)) or GapStats()
 
 
 def unpack_novel(model: StoredFields) -> Reuse:

@@ -33,6 +33,30 @@ def test_it_is_not_chosen_where_it_would_not_pay(start_proxy, clock, pause, sett
         clock.advance(pause)
 
 
+def converse(proxy, clock, number, pauses):
+    """An agent under instructions of its own, which pauses after the turns given."""
+    talk = Conversation("messages", proxy, model=PRICED, system=filler(f"project{number}", 3000))
+    responses = []
+    for turn in range(4):
+        responses.append(talk.say(f"Step {turn}"))
+        clock.advance(900 if turn in pauses else 10)
+    clock.advance(50_000)
+    return responses
+
+
+@pytest.mark.parametrize(("pauses", "insured"), [((1, 2), True), ((), False)])
+def test_a_new_conversation_is_judged_by_the_tenants_earlier_ones(start_proxy, clock, pauses, insured):
+    proxy = start_proxy()
+    for number in range(2):
+        converse(proxy, clock, number, pauses)
+    responses = converse(proxy, clock, 2, pauses)
+    assert ["long_ttl" in edits(response) for response in responses] == [insured] * 4
+    assert [reset(response) for response in responses[1:]] == ["none"] * 3
+    effects = [report(proxy, response).get("pause_savings", 0) for response in responses]
+    assert (effects[0] < 0, sum(effects) > 0) == (insured, insured)
+    assert (proxy.metric("prefixd_pause_dollars_total", effect="saved") > 0) == insured
+
+
 def paused(start_proxy, **settings):
     talk = Conversation(
         "messages", start_proxy(**settings), model=PRICED, system=SYSTEM, key="sk-very-secret"
@@ -77,9 +101,9 @@ def test_keep_warm_bridges_a_pause_and_is_counted_as_a_cost(start_proxy, provide
 @pytest.mark.parametrize(
     ("settings", "calls"),
     [
-        pytest.param({"keep_warm_calls": 2}, 2, id="count"),
-        pytest.param({"keep_warm_calls": 50, "keep_warm_dollars": 0.02}, 3, id="money"),
-        pytest.param({"keep_warm_calls": 50}, 11, id="break-even"),
+        pytest.param({"keep_warm_calls": 1}, 1, id="count"),
+        pytest.param({"keep_warm_calls": 50, "keep_warm_dollars": 0.008}, 1, id="money"),
+        pytest.param({"keep_warm_calls": 50}, 2, id="nothing known"),
     ],
 )
 def test_keep_warm_stops(start_proxy, provider, clock, settings, calls):
