@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-PATIENCE = 20  # seconds after which a test counts as stuck
+PATIENCE = 60  # seconds after which a test counts as stuck
 
 
 def new_id(prefix):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.e2e.compaction.agent import BUDGET, TASK, Agent, reads_a_file, settle
+from tests.e2e.compaction.agent import BUDGET, TASK, Agent, reads_a_file
 from tests.support import FakeProvider
 from tests.support.in_process import InProcessProxy
 
@@ -12,12 +12,7 @@ def serve_app(provider):
 
 @pytest.fixture
 def start_proxy(start_proxy):
-    def start(**settings):
-        proxy = start_proxy(**{"max_tokens": BUDGET} | settings)
-        settle(proxy)  # sizes would differ until the vocabulary is there
-        return proxy
-
-    return start
+    return lambda **settings: start_proxy(**{"max_tokens": BUDGET} | settings)
 
 
 @pytest.fixture
