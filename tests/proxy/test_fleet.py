@@ -63,6 +63,7 @@ def test_replicas_take_turns_in_one_conversation(start, provider, dialect):
 @pytest.mark.parametrize(
     "limit", [{"tenant_rpm": 2}, {"upstream_rpm": 2}, {"tenant_tpm": 1200}, {"upstream_tpm": 1200}]
 )
+@pytest.mark.independent("store")
 def test_replicas_share_a_limit(start, provider, clock, limit):
     one, two = start(queue_seconds=0, **limit)
     replies = [Conversation("chat", proxy).say("word " * 500, expect=None) for proxy in (one, two, one, two)]
@@ -73,6 +74,7 @@ def test_replicas_share_a_limit(start, provider, clock, limit):
 
 
 @pytest.mark.parametrize("whole_tenant", [False, True])
+@pytest.mark.independent("store")
 def test_erasure_through_one_replica_leaves_no_text_in_the_store(start, store, provider, whole_tenant):
     one, two = start(
         max_tokens=BUDGET, tenant_header="x-team", response_cache_seconds=600, capture_prompts=True

@@ -108,6 +108,7 @@ async def serve(planning, dialect, tenant, body, overflow=False):
         return None
 
 
+@pytest.mark.independent("dialect")
 @fuzz
 @given(model=MODELS, records=st.booleans(), overflow=st.booleans(), draws=st.data())
 def test_a_damaged_turn_harms_neither_planning_nor_the_next_turn(
