@@ -187,6 +187,16 @@ def _digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode(errors="surrogatepass")).digest()
 
 
+async def read_hash_key(settings: AccessSettings, store: Store) -> bytes:
+    """The key that the replicas have agreed on, for a command that must not offer one of its own."""
+    return _configured_hash_key(settings) or (await store.read([_KEY]))[0].get(_FIELD, b"")
+
+
+def _configured_hash_key(settings: AccessSettings) -> bytes:
+    secret = settings.tenant_secret
+    return hashlib.sha256(secret.get_secret_value().encode()).digest() if secret else b""
+
+
 class TenantKey:
     """The key of the hash that turns a credential into a tenant, which all replicas must share.
 
@@ -195,12 +205,12 @@ class TenantKey:
     """
 
     def __init__(self, settings: AccessSettings, store: Store, access: Access) -> None:
-        self._secret, self._store, self._access = settings.tenant_secret, store, access
+        self._configured, self._store, self._access = _configured_hash_key(settings), store, access
         self._tasks = Tasks[str]()
 
     async def start(self) -> None:
-        if self._secret:
-            self._access.hash_key = hashlib.sha256(self._secret.get_secret_value().encode()).digest()
+        if self._configured:
+            self._access.hash_key = self._configured
         else:
             self._access.hash_key = secrets.token_bytes(_SIZE)
             self._tasks.start("renewal", partial(self._keep, await self.agree()))

@@ -44,6 +44,7 @@ class Goal(Struct, frozen=True):
     window_tokens: int | None  # what must fit; only this or `hard_bytes` permits clipping recent texts
     hard_bytes: int | None = None  # a size that the upstream is known to refuse
     tokens_per_char: float = 0.28  # calibrated for this conversation, as `Message.tokens` is
+    archive_tools: tuple[str, ...] = ()  # with which the model can read the checkpoint
 
 
 def plan_cut(history: Sequence[Message], current: Cut | None, goal: Goal, checkpoint: str) -> Cut | Veto:
@@ -175,7 +176,14 @@ class _Ladder:
             notes=int(self._chars(_NOTES, most_notes) * notes),
             thrifty=self.thrifty,
         )
-        digest = write_digest(self.history, range(self.start, end), self.outputs, budget, self.checkpoint)
+        digest = write_digest(
+            self.history,
+            range(self.start, end),
+            self.outputs,
+            budget,
+            self.checkpoint,
+            self.goal.archive_tools,
+        )
         return Cut(self.start, end, digest, stubs, self.checkpoint)
 
     def _clipped(self, cut: Cut, indexes: list[int], excess: Size) -> Cut:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from planners.compaction.archive_tools import offered_tools
 from planners.compaction.cut import Cut, Veto
 from planners.compaction.ladder import Goal, plan_cut, with_summary
 from planners.compaction.triggers import Limits
@@ -54,6 +55,7 @@ def propose(context: PlanContext, draft: Draft, limits: Limits, reason: str) -> 
         window_tokens=limits.window,
         hard_bytes=limits.refused_bytes,
         tokens_per_char=per_char,
+        archive_tools=offered_tools(prompt),
     )
     current = edits.compaction.cut if edits.compaction and not edits.compaction.items else None
     cut = plan_cut(history, current, goal, checkpoint_id(context))

@@ -7,6 +7,7 @@ it is the same conversation: a session id, or an unguessable id that prefixd rel
 
 from msgspec.structs import replace
 
+from planners.compaction.archive_tools import offered_tools
 from planners.context import PlanContext
 from planners.conversation.turn import Turn
 from planners.editors import additions
@@ -86,6 +87,13 @@ def _without_proof(context: PlanContext, parent: Turn, edits: Edits) -> Edits:
     # A summary can repeat anything in the prompt that it was made from.
     same_prompt = parent.variant == context.variant and not (parent.presumed or parent.unique_from)
     is_withheld = edits.compaction and edits.compaction.private and not same_prompt
-    compaction = None if is_withheld else edits.compaction
+    compaction = None if is_withheld or _exposes_other_messages(context) else edits.compaction
     tools = () if edits.tool_changes else edits.tools
     return replace(edits, records=records, compaction=compaction, pin=None, tools=tools, tool_changes=())
+
+
+def _exposes_other_messages(context: PlanContext) -> bool:
+    """Whether the model could read, in the checkpoint of the parent's cut, past where the histories part."""
+    compaction = context.head.edits.compaction
+    departs = compaction is not None and compaction.archived > context.match.shared_messages
+    return departs and bool(offered_tools(context.prompt))

@@ -12,11 +12,13 @@ KEY = "dummy"
 class Client:
     """Runs with an empty environment and a fresh home. `folder` holds the installed clients.
 
-    An agent that is given a `window` compacts by itself as it nears that many tokens.
+    An agent that is given a `window` compacts by itself as it nears that many tokens. One that is given
+    `mcp`, a command, starts it as an MCP server.
     """
 
-    def __init__(self, folder, home, url, model, window=None):
+    def __init__(self, folder, home, url, model, window=None, mcp=None):
         self.folder, self.home, self.url, self.model, self.window = folder, home, url, model, window
+        self.mcp = mcp and [*map(str, mcp), "--key-env", self.key_variable]
         self.project = home / "project"
         self.project.mkdir(parents=True)
 
@@ -24,6 +26,9 @@ class Client:
         self.run(*self.command(first, resume=False))
         for task in later:
             self.run(*self.command(task, resume=True))
+
+    def calling(self, tool, arguments, request):
+        return tool, arguments
 
     def run(self, *command):
         path = os.pathsep.join([str(self.folder / "node_modules" / ".bin"), os.environ["PATH"]])
@@ -40,6 +45,8 @@ class Client:
 
 
 class Codex(Client):
+    key_variable = "OPENAI_API_KEY"
+
     def variables(self):
         return {"OPENAI_API_KEY": KEY}
 
@@ -65,6 +72,10 @@ class Codex(Client):
             "otel.metrics_exporter": "none",
             **{f"features.{name}": False for name in unwanted.split()},
         } | ({"model_context_window": self.window} if self.window else {})
+        if self.mcp:
+            server = {"command": self.mcp[0], "args": self.mcp[1:], "env_vars": [self.key_variable]}
+            server |= {"required": True, "startup_timeout_sec": 120, "omit_tools_from": ["deferred"]}
+            settings |= {f"mcp_servers.prefixd.{name}": value for name, value in server.items()}
         flags = [f"--config={name}={json.dumps(value)}" for name, value in settings.items()]
         return ["codex", *flags, "exec", *["resume", "--last"] * resume, "--skip-git-repo-check", task]
 
@@ -73,6 +84,9 @@ class Codex(Client):
         if "tools" in request.body:
             return "exec_command", arguments
         return "exec", f"text((await tools.exec_command({json.dumps(arguments)})).output)"
+
+    def calling(self, tool, arguments, request):
+        return "exec", f"text(await tools.{tool}({json.dumps(arguments)}))"
 
 
 class CodexBuiltIn(Codex):
@@ -86,6 +100,13 @@ class CodexBuiltIn(Codex):
 
 
 class ClaudeCode(Client):
+    key_variable = "ANTHROPIC_API_KEY"
+
+    def work_on(self, *tasks):
+        if self.mcp:
+            self.run("claude", "mcp", "add", "prefixd", "--", *self.mcp)
+        super().work_on(*tasks)
+
     def variables(self):
         off = ("TELEMETRY", "ERROR_REPORTING", "AUTOUPDATER")
         return {
@@ -98,7 +119,7 @@ class ClaudeCode(Client):
     def command(self, task, resume):
         flags = [
             f"--model={self.model}",
-            "--allowedTools=Read,Agent",
+            "--allowedTools=Read,Agent,mcp__prefixd",
             f"--autocompact={self.window or 'auto'}",
         ]
         return ["claude", *flags, *["--continue"] * resume, "-p", task]
@@ -111,15 +132,20 @@ class ClaudeCode(Client):
 
 
 class Opencode(Client):
+    key_variable = "OPENAI_API_KEY"
+
     def variables(self):
         options = {"options": {"baseURL": f"{self.url}/v1", "apiKey": KEY}}
         model = {"limit": {"context": self.window, "output": 8000}} if self.window else {}
         compatible = {"npm": "@ai-sdk/openai-compatible", "models": {"gpt-5.5": model}}
         providers = {"anthropic": options, "openai": options, "prefixd": options | compatible}
         config = {"share": "disabled", "enabled_providers": list(providers), "provider": providers}
+        if self.mcp:
+            config["mcp"] = {"prefixd": {"type": "local", "command": self.mcp}}
         off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
         return {
             "OPENCODE_CONFIG_CONTENT": json.dumps(config),
+            self.key_variable: KEY,
             "npm_config_offline": "true",
             **{f"OPENCODE_DISABLE_{name}": "1" for name in off},
         }

@@ -1,7 +1,9 @@
 """Real agents and frameworks, through prefixd to the fake provider. docs/clients.md says how to run it."""
 
 import os
+import re
 import socket
+import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 
 from tests.live.clients import ClaudeCode, Codex, CodexBuiltIn, Framework, Opencode
 from tests.support import Reply, assert_extends, eventually, filler
+from tests.support.running import PREFIXD
 
 FOLDER = os.environ.get("PREFIXD_TEST_CLIENTS", "")
 
@@ -57,7 +60,7 @@ def install(kind, model, tmp_path):
 
 
 class Model:
-    """Plays a script: a number reads that many files, one a turn, and a Reply is given as it is."""
+    """Plays a script: a number reads that many files, one a turn, a Reply is given, a function called."""
 
     def __init__(self, provider, client, *script):
         provider.handler, provider.thinking = self, True
@@ -70,7 +73,8 @@ class Model:
         if is_side_call(request):
             return Reply("<summary>Some notes have been read.</summary>")
         self.turns.append(request)
-        return self.steps.pop(0) or self.read_a_file(request)
+        step = self.steps.pop(0) or self.read_a_file
+        return step(request) if callable(step) else step
 
     def read_a_file(self, request):
         self.files += 1
@@ -124,6 +128,33 @@ def test_one_cached_conversation_across_compactions(install, dialect, provider, 
     assert (
         "Note 1, line 9:" in proxy.http.get(f"/prefixd/v1/checkpoints/{turns[0]['conversation']}/export").text
     )
+
+
+@cases(CODEX, CLAUDE_CODE, OPENCODE)
+def test_an_agent_gets_back_by_mcp_what_was_cut(install, dialect, provider, start_proxy, proxy_settings):
+    def wait_for_the_tools(request):
+        """Agents begin work while their MCP servers are still starting."""
+        if "prefixd_search" not in request.text and len(model.turns) < 30:
+            time.sleep(2)
+            model.steps.insert(0, wait_for_the_tools)
+        (path := client.project / f"wait{len(model.turns)}.txt").write_text("Not yet.")
+        return Reply(calls=[client.reading(path, request)])
+
+    def search(request):
+        assert "Note 1, line 9:" not in request.text
+        checkpoint, tool = re.search(r"checkpoint (\w{24}).*, call (\S+) or", request.text).groups()
+        arguments = {"checkpoint": checkpoint, "query": "note 1, line 9"}
+        return Reply(calls=[client.calling(tool, arguments, request)])
+
+    client = install(
+        start_proxy(max_tokens=GUARD), mcp=[PREFIXD, "mcp", "--store", proxy_settings({})["store"]]
+    )
+    model = Model(provider, client, wait_for_the_tools, 14, search, DONE)
+
+    client.work_on(TASKS[0])
+
+    assert (model.steps, provider.refusals) == ([], [])
+    assert "Note 1, line 9:" in model.turns[-1].text
 
 
 @cases(CLAUDE_CODE, OPENCODE)
