@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from planners.caching import baseline
 from planners.caching.traffic import fixed_is_warm
 from planners.caching.ttl import lifetime_seconds
-from planners.calibration import compute_scale, is_plausible, reconcile_usage
+from planners.calibration import answered_size, learn_scale, reconcile_usage
 from planners.conversation.matching import fingerprint, is_unique
 from planners.conversation.turn import Turn
 from planners.plan import Plan
@@ -64,10 +64,9 @@ def price_call(plan: Plan, charge: Charge) -> Bill:
 
 def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -> Turn:
     """The plan's turn, with what the reply adds to it."""
-    turn, estimate = plan.turn, plan.draft.prompt.tokens
-    reported = reply.context_tokens or (reply.usage.input if reply.usage else 0)
-    if is_plausible(reported, estimate) and reported:
-        turn = replace(turn, tokens=reported, counted=True, scale=compute_scale(reported, estimate))
+    turn = plan.turn
+    if counted := answered_size(reply, plan.draft, plan.context.profile):
+        turn = replace(turn, tokens=counted, counted=True, scale=learn_scale(counted, plan.draft.prompt))
     return replace(
         turn,
         unanswered_reset="",

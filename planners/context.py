@@ -38,12 +38,19 @@ class Policy(Struct, frozen=True, kw_only=True):
     hold_window: bool
 
 
+class Scales(Struct, frozen=True):
+    """The provider's tokens for each of ours."""
+
+    counted: float
+    guessed: float
+
+
 class Retry(Struct, frozen=True):
     """What the upstream's refusals of this request have led to so far."""
 
     remedies: tuple[str, ...] = ()
     refused_size: int = 0  # of the last body that was refused
-    counted_scale: float | None = None  # the provider's tokens for each of ours, from an overflow error
+    scales: Scales | None = None  # from an overflow error
 
 
 class PlanContext(Struct, frozen=True, kw_only=True, dict=True):

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from planners.calibration import is_plausible
+from planners.calibration import explain_count, is_prompt_size
+from planners.compaction.triggers import find_limits
 from planners.context import PlanContext
 from planners.draft import Change, Draft
 from planners.edits import reasoning
@@ -16,9 +17,11 @@ from providers.replies.features import WIRE_NAMES, rejected_features
 from providers.replies.reply import Failure
 
 _MOST_TRIES = {"overflow": 3, "stale_reasoning": 2, "fields": 3}
-# Of a listed window. A smaller prompt that is refused with no figure was more likely miscounted, for the
-# files in it say, and must not have all the tenant's other conversations cut at its size.
+# Of a listed window. A smaller prompt that is refused with no figure was more likely miscounted, and
+# must not have all the tenant's other conversations cut at its size.
 _CREDIBLE_SHARE = 1 / 8
+# A refusal with no figure shows this much: of a known window, or else of our own count.
+_OVER_WINDOW, _OVER_ESTIMATE = 1.05, 3
 _INSERTIONS = {"records", "rearranged", "compaction", "tools_appended"}
 _OPTIONAL_TEXT_EDITS = {
     "records",
@@ -80,10 +83,16 @@ def _shrink(context: PlanContext, draft: Draft, failure: Failure) -> Remedy | No
     learned, retry, sent = context.learned, context.retry, draft.prompt
     if failure.kind == "too_large":
         return Remedy(replace(context, learned=replace(learned, refused_bytes=retry.refused_size)), draft)
-    if failure.counted and is_plausible(failure.counted, sent.tokens):
-        draft = replace(draft, scale=failure.counted / sent.tokens)
-        retry = replace(retry, counted_scale=draft.scale)
-    if failure.limit or draft.tokens > (context.profile.window or 0) * _CREDIBLE_SHARE:
+    counted = failure.counted if is_prompt_size(failure.counted or 0, sent, context.profile) else None
+    is_unexplained = not counted and sent.messages.unmeasured > 0
+    if is_unexplained:  # what we could not measure is blamed before any text is
+        window = failure.limit or find_limits(context).window
+        counted = round(max(window * _OVER_WINDOW, draft.tokens) if window else draft.tokens * _OVER_ESTIMATE)
+    if counted:
+        draft = replace(draft, scale=counted / sent.tokens)
+    retry = replace(retry, scales=explain_count(draft.tokens, sent))
+    is_credible = not is_unexplained and draft.tokens > (context.profile.window or 0) * _CREDIBLE_SHARE
+    if failure.limit or is_credible:
         learned = learn_window(learned, failure, draft.tokens, sent.dialect.output_limit(sent))
     return Remedy(replace(context, learned=learned, retry=retry), draft)
 

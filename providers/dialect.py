@@ -4,7 +4,7 @@ Methods that take `raw` get one segment's JSON and return it edited, with all el
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ Fields = dict[str, bytes | list[bytes]]
 
 # An empty turn is refused, and a missing one could strand a system message.
 NO_REASONING = "[prefixd: reasoning left out]"
+EVERY_CITATION = "*"  # among positions
 
 _MARKERS = {"markers": {"type": "ephemeral"}, "breakpoints": {"mode": "explicit"}}
 _IS_INNER = attrgetter("inner")
@@ -34,6 +35,15 @@ class CacheOptions(NamedTuple):
     explicit: bool  # only breakpoints are written
     ttl: object
     has_retention: bool
+
+
+class Citable(NamedTuple):
+    """A block that citations name by its position, which is spelt `series:number`."""
+
+    series: str  # the blocks among which it is counted
+    parts: tuple[int, ...]
+    enabled: bool  # the model may cite it
+    stand_in: str  # an empty block of its kind, in JSON
 
 
 class Dialect(ABC):
@@ -87,6 +97,13 @@ class Dialect(ABC):
 
     def awaits_results_only(self, reply: bytes) -> bool:
         """Whether the user turn after this reply may hold nothing but tool results."""
+        return False
+
+    def citable(self, raw: bytes) -> Iterable[Citable]:
+        return ()
+
+    def may_cite(self, raw: bytes) -> bool:
+        """Whether a message might hold a citation by position. It is not parsed."""
         return False
 
     def tool_name(self, tool: dict[str, Any]) -> str:
@@ -209,6 +226,13 @@ class Dialect(ABC):
         located = self.numbered(rawjson.loads(raw))
         return rawjson.replaced_all(raw, {located[number].path[:-1]: None for number in numbers})
 
+    def without_citations(self, raw: bytes, positions: Collection[str]) -> bytes:
+        return raw
+
+    def with_blocks_first(self, raw: bytes, blocks: Sequence[str]) -> bytes:
+        content = [*(block.encode() for block in blocks), *self._blocks(rawjson.at(raw, ("content",)))]
+        return rawjson.replaced(raw, ("content",), rawjson.array(content))
+
     def joined(self, first: bytes, second: bytes) -> bytes:
         """One message with the content of both, for templates that demand alternating roles."""
         fields = rawjson.members(first)
@@ -288,7 +312,15 @@ class Dialect(ABC):
     def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
         """The same prefix, set up for a short unstreamed answer in prose."""
         key = next((key for key in self.output_limit_keys if key in prompt.fields), self.output_limit_keys[0])
-        for name in ("stream", "stream_options", "response_format", "n", "background"):
+        for name in (
+            "stream",
+            "stream_options",
+            "response_format",
+            "n",
+            "background",
+            "stop",
+            "stop_sequences",
+        ):
             prompt = prompt.with_field(name, None)
         return prompt.with_field(key, dumps(max_tokens))
 
@@ -335,6 +367,10 @@ class Dialect(ABC):
     def prewarm(self, prompt: Prompt) -> Prompt | None:
         """A request that refreshes the cache and generates nothing."""
         return None
+
+    def compacts_whole(self, prompt: Prompt) -> bool:
+        """Whether all that the client's messages set would still apply after a native compaction."""
+        return True
 
     def native_compaction(self, prompt: Prompt) -> tuple[str, Prompt] | None:
         """The path and request by which the provider compacts this prompt itself."""

@@ -45,8 +45,8 @@ class Segment(Struct, frozen=True, gc=False, kw_only=True):
     role: Role = "system"
     calls: tuple[str, ...] = ()  # of the client's tools
     results: tuple[str, ...] = ()
-    needs: tuple[str, ...] = ()  # other ids that an earlier message must provide
-    provides: tuple[str, ...] = ()
+    hosted_calls: tuple[str, ...] = ()  # of tools that the provider runs
+    hosted_results: tuple[str, ...] = ()
     reasoning: bool = False  # signed or encrypted
     summary: bool = False  # it holds the provider's own compaction
     marks: tuple[str, ...] = ()  # the lifetime that each cache marker names, "" for the default

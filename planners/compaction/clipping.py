@@ -1,14 +1,15 @@
 """Step 4: the largest texts keep their head and tail, so that the request fits at all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from planners.compaction.cut import Stub
 from planners.compaction.sizes import Size, part_sizes
-from planners.compaction.stubs import image_stub
-from providers.content import Message, Part
+from planners.compaction.stubs import media_stub
+from providers.content import MEDIA, Message, Part
 
 _FLOOR = Size(100, 400)  # below this a clipped text is mostly its notice
 _NOTICE_CHARS = 200
+_REPLACEABLE = MEDIA | {"text", "call", "result", "document"}
 
 
 def clip(text: str, chars: int, checkpoint: str) -> str:
@@ -42,24 +43,29 @@ def clip_largest(
     parts = [
         (index, position, part, size)
         for index in indexes
-        for position, (part, size) in enumerate(
-            zip(history[index].parts, part_sizes(history[index]), strict=True)
-        )
-        if part.kind in ("text", "call", "result", "image") and not part.fixed
+        for position, part, size in _replaceable(history[index])
     ]
     stubs = []
-    # An image goes whole, so one at a time, oldest first, while images are among the largest parts.
+    # An attachment goes whole, so one at a time, oldest first, while they are among the largest parts.
     cap = _cap([size for *_, size in parts], excess)
     for index, position, part, size in parts:
-        if part.kind == "image" and not size.within(cap) and not excess.within(Size()):
-            stubs.append(Stub(index, position, image_stub(checkpoint)))
+        if part.kind in MEDIA and not size.within(cap) and not excess.within(Size()):
+            stubs.append(Stub(index, position, media_stub(part, checkpoint)))
             excess -= size
-    texts = [entry for entry in parts if entry[2].kind != "image"]
+    texts = [entry for entry in parts if entry[2].kind not in MEDIA]
     cap = _cap([size for *_, size in texts], excess)
     for index, position, part, size in texts:
         if not size.within(cap) and (text := _clip_to(part, size, cap, checkpoint)) is not part.text:
             stubs.append(Stub(index, position, text))
     return tuple(sorted(stubs, key=lambda stub: (stub.index, stub.part)))
+
+
+def _replaceable(message: Message) -> Iterator[tuple[int, Part, Size]]:
+    """The provider would run a call of its own that is still unanswered with whatever arguments it had."""
+    answered = {part.ref for part in message.parts if part.kind == "result"}
+    for position, (part, size) in enumerate(zip(message.parts, part_sizes(message), strict=True)):
+        if part.kind in _REPLACEABLE and not part.fixed and (not part.hosted or part.ref in answered):
+            yield position, part, size
 
 
 def _cap(sizes: list[Size], excess: Size) -> Size:

@@ -21,6 +21,7 @@ class Cut(Struct, frozen=True):
     digest: str
     stubs: tuple[Stub, ...]
     checkpoint: str
+    retained: tuple[int, ...] = ()  # messages of that range that later ones need. They go before the digest
 
 
 class Veto(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """Where a history can be cut without parting what the provider needs together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from providers.content import Message
 
@@ -17,32 +17,18 @@ def opening_end(history: Sequence[Message]) -> int:
     return len(history)
 
 
-def exchange_starts(history: Sequence[Message], outputs: frozenset[int]) -> list[int]:
-    """Each index at which a kept tail may begin. `outputs` are the user messages that hold tool output."""
+def exchange_starts(
+    history: Sequence[Message], outputs: frozenset[int], ties: Mapping[int, int]
+) -> list[int]:
+    """Each index at which a kept tail may begin.
+
+    `outputs` are the user messages that hold tool output, and `ties` are those of `References`.
+    """
     starts = []
-    awaited: set[str] = set()  # going backwards, a result claims the nearest call: ids recur
-    called = _results_with_calls(history)
+    needed = len(history)  # the earliest message that any from here on is tied to
     for index in range(len(history) - 1, 0, -1):
-        message = history[index]
-        for part in reversed(message.parts):
-            if part.kind == "call":
-                awaited.discard(part.ref)
-            elif (index, part.ref) in called:
-                awaited.add(part.ref)
-        opens_turn = message.role == "assistant" and history[index - 1].role != "assistant"
-        if not awaited and (opens_turn or (message.role == "user" and index not in outputs)):
+        needed, role = min(needed, ties.get(index, index)), history[index].role
+        opens_turn = role == "assistant" and history[index - 1].role != "assistant"
+        if needed == index and (opens_turn or (role == "user" and index not in outputs)):
             starts.append(index)
     return starts[::-1]
-
-
-def _results_with_calls(history: Sequence[Message]) -> set[tuple[int, str]]:
-    """A result whose call the client has dropped holds nothing together."""
-    calls: set[str] = set()
-    results = set()
-    for index, message in enumerate(history):
-        for part in message.parts:
-            if part.kind == "call":
-                calls.add(part.ref)
-            elif message.role == "tool" and part.ref in calls:
-                results.add((index, part.ref))
-    return results

@@ -1,5 +1,6 @@
 """Choose the cheapest cut that brings a history well below its guards."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from math import inf
 
@@ -10,6 +11,7 @@ from planners.compaction.cut import Cut, Stub, Veto
 from planners.compaction.digest.assembly import Budget, with_summary, write_digest
 from planners.compaction.economy import LEAST_GAIN, TYPICAL_REMAINDER
 from planners.compaction.exchanges import exchange_starts, opening_end
+from planners.compaction.references import References
 from planners.compaction.sizes import Size, size_after, size_of
 from planners.compaction.stubs import stale_parts
 from planners.compaction.tool_output import tool_outputs
@@ -24,6 +26,7 @@ _BYTES_PER_CHAR = 1.5
 # Shares of the room that the guards leave beside the fixed input and the opening.
 _STUBS_SUFFICE = 0.6
 _TAIL, _LAST_REPLY, _NOTES, _WORDS = 0.15, 0.3, 0.25, 0.35
+_LOADED_TOOLS = 0.15
 _NOTES_OF_MIDDLE = 0.4  # and of what the notes stand for
 
 # Tokens, however much room there is. A thrifty cut is one that no guard forced.
@@ -81,7 +84,12 @@ class _Ladder:
         self.thrifty = goal.reason in ("economy", "resume", "manual")
         self.outputs = tool_outputs(history)
         self.start = opening_end(history)
-        self.digested_to = max(self.start, current.end if current and current.digest else 0)
+        self.references = References(history)
+        starts = exchange_starts(history, self.outputs, self.references.ties)
+        self.starts = [self.start, *starts[bisect_right(starts, self.start) :]]
+        # The provider reads nothing before the exchange that holds its own summary.
+        self.read_from = self.starts[max(bisect_right(self.starts, self.references.summary or 0) - 1, 0)]
+        self.digested_to = max(self.read_from, current.end if current and current.digest else 0)
         self.untouched = Cut(self.start, self.start, "", (), checkpoint)
         self.fixed = Size(goal.fixed_tokens, goal.fixed_bytes)
         self.kept = self.fixed + size_of(history[: self.start])
@@ -101,8 +109,10 @@ class _Ladder:
         if self.thrifty:
             target = target.capped(Size(self.kept.tokens + TYPICAL_REMAINDER, inf))
         digest = self.current.digest if self.current else ""
-        trial = Cut(self.start, self.digested_to, digest, stubs, self.checkpoint)
-        if not (stubs and self.size(trial).within(target)):
+        trial = Cut(
+            self.start, self.digested_to, digest, stubs, self.checkpoint, self._retained(self.digested_to)
+        )
+        if not ((stubs or self.read_from > self.start) and self.size(trial).within(target)):
             return None
         cut = self._cut_at(self.digested_to, stubs)
         return cut if self.size(cut).within(self.limit) and self.gains_enough(cut) else None
@@ -125,7 +135,7 @@ class _Ladder:
             over.tokens if size.tokens > self.hard.tokens else 0,
             over.bytes if size.bytes > self.hard.bytes else 0,
         )
-        indexes = [*range(cut.start), *range(cut.end, len(self.history))]
+        indexes = [*range(cut.start), *cut.retained, *range(cut.end, len(self.history))]
         if size_of(self.history[-1:]).within(space * 0.5):
             sparing = self._clipped(cut, indexes[:-1], excess)
             if self.size(sparing).within(self.hard * _FULL):
@@ -150,7 +160,7 @@ class _Ladder:
 
     def _tail_start(self) -> int:
         """The newest exchange stays whatever its size, and those before it while they fit."""
-        starts = [at for at in exchange_starts(self.history, self.outputs) if at >= self.digested_to]
+        starts = [at for at in self.starts if self.digested_to <= at < len(self.history)]
         if not starts:
             return self.digested_to
         usual = (self.room * _TAIL).capped(Size(_THRIFTY_TAIL if self.thrifty else _MOST_TAIL, inf))
@@ -176,15 +186,19 @@ class _Ladder:
             notes=int(self._chars(_NOTES, most_notes) * notes),
             thrifty=self.thrifty,
         )
+        retained = self._retained(end)
+        digested = list(self.history)
+        for index in (*range(self.start, min(self.read_from, end)), *retained):
+            digested[index] = Message(digested[index].role, ())
         digest = write_digest(
-            self.history,
-            range(self.start, end),
-            self.outputs,
-            budget,
-            self.checkpoint,
-            self.goal.archive_tools,
+            digested, range(self.start, end), self.outputs, budget, self.checkpoint, self.goal.archive_tools
         )
-        return Cut(self.start, end, digest, stubs, self.checkpoint)
+        return Cut(self.start, end, digest, stubs, self.checkpoint, retained)
+
+    def _retained(self, end: int) -> tuple[int, ...]:
+        bounds = [*(at for at in self.starts if at < end), end]
+        room = (self.room * _LOADED_TOOLS).capped(Size(_THRIFTY_TAIL if self.thrifty else _MOST_TAIL, inf))
+        return self.references.retained(bounds, room)
 
     def _clipped(self, cut: Cut, indexes: list[int], excess: Size) -> Cut:
         return structs.replace(cut, stubs=clip_largest(self.history, indexes, excess, self.checkpoint))

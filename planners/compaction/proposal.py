@@ -3,7 +3,9 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from planners.calibration import certain_scales, counted_messages
 from planners.compaction.archive_tools import offered_tools
+from planners.compaction.citations import plan_citations
 from planners.compaction.cut import Cut, Veto
 from planners.compaction.ladder import Goal, plan_cut, with_summary
 from planners.compaction.triggers import Limits
@@ -20,6 +22,8 @@ from providers.util.hashing import digest
 
 _SAMPLED_MESSAGES = 200
 _PREPARED_VERSION = 1
+_ROUGH_MARGIN = 1.3  # how far an estimate from bytes may be over the real count of prose
+_STAND_INS_A_TOKEN, _MOST_STAND_INS = 0.25 / 30, 500  # a quarter of the limit, at 30 tokens each
 
 
 class PreparedCut(Struct, frozen=True):
@@ -40,19 +44,19 @@ def checkpoint_id(context: PlanContext) -> str:
 
 
 def propose(context: PlanContext, draft: Draft, limits: Limits, reason: str) -> Compaction | Veto:
-    prompt, edits, scale = context.prompt, draft.edits, draft.scale
-    history = History(prompt.dialect, prompt.messages, scale)
+    prompt, edits, scales = context.prompt, draft.edits, certain_scales(context, draft)
+    history = History(prompt.dialect, prompt.messages, scales.counted, scales.guessed)
     records = sum(
         len(record.body) for record in restate_after_cut(edits.records, len(history)) if not record.hidden
     )
     per_char = _tokens_per_char(history)
     goal = Goal(
         reason=reason,
-        fixed_tokens=round(prompt.fixed_tokens * scale + records * per_char),
+        fixed_tokens=round(prompt.fixed_tokens * scales.counted + records * per_char),
         fixed_bytes=prompt.size - prompt.messages.size + records,
         limit_tokens=limits.token_limit,
         limit_bytes=limits.bytes,
-        window_tokens=limits.window,
+        window_tokens=limits.window and round(limits.window * _margin(context, draft, reason)),
         hard_bytes=limits.refused_bytes,
         tokens_per_char=per_char,
         archive_tools=offered_tools(prompt),
@@ -61,8 +65,10 @@ def propose(context: PlanContext, draft: Draft, limits: Limits, reason: str) -> 
     cut = plan_cut(history, current, goal, checkpoint_id(context))
     if isinstance(cut, Veto):
         return cut
-    lasting = tuple(index for index in range(cut.start, cut.end) if prompt.messages[index].lasting)
-    return Compaction(_name(cut), cut, len(history), lasting=lasting)
+    most = min((limits.token_limit or draft.tokens) * _STAND_INS_A_TOKEN, _MOST_STAND_INS)
+    stand_ins, uncited = plan_citations(prompt, cut, int(most))
+    lasting = _lasting(context, cut)
+    return Compaction(_name(cut), cut, len(history), lasting=lasting, stand_ins=stand_ins, uncited=uncited)
 
 
 def add_summary(compaction: Compaction, summary: str) -> Compaction:
@@ -76,12 +82,14 @@ def native(context: PlanContext, items: list[bytes]) -> Compaction:
     """The provider's own compaction of the whole history."""
     count = len(context.prompt.messages)
     cut = Cut(0, count, "", (), checkpoint_id(context))
-    return Compaction(digest(*items).hex(), cut, count, items=tuple(map(bytes.decode, items)), private=True)
+    texts, lasting = tuple(map(bytes.decode, items)), _lasting(context, cut)
+    return Compaction(digest(*items).hex(), cut, count, items=texts, lasting=lasting, private=True)
 
 
 def may_compact_natively(context: PlanContext, edits: Edits) -> bool:
     """The provider would fold records into its summary, where no later revision could end them."""
-    return context.profile.native_compaction and not (edits.records or edits.tool_changes)
+    is_whole = context.profile.native_compaction and context.prompt.dialect.compacts_whole(context.prompt)
+    return is_whole and not (edits.records or edits.tool_changes)
 
 
 def apply_compaction(context: PlanContext, draft: Draft, compaction: Compaction) -> Draft:
@@ -109,6 +117,18 @@ def is_usable(prepared: PreparedCut, context: PlanContext, draft: Draft) -> bool
     return may_see and not refused and reasoning.is_readable(context, compaction)
 
 
+def _margin(context: PlanContext, draft: Draft, reason: str) -> float:
+    """A prompt that may yet fit is not clipped, where the provider will say if it does not."""
+    is_rough = not (context.segmenter.has_vocabulary or counted_messages(context, draft.prompt))
+    return _ROUGH_MARGIN if is_rough and reason != "overflow" and not context.profile.truncates else 1
+
+
+def _lasting(context: PlanContext, cut: Cut) -> tuple[int, ...]:
+    """The provider's newest summary is retained in its place, and it replaces the older ones."""
+    messages = context.prompt.messages
+    return tuple(at for at in range(cut.start, cut.end) if messages[at].lasting and not messages[at].summary)
+
+
 def _in_force(draft: Draft) -> str:
     return draft.edits.compaction.id if draft.edits.compaction else ""
 
@@ -128,6 +148,8 @@ def _name(cut: Cut) -> str:
 
 
 def _tokens_per_char(history: History) -> float:
-    sample = [m for m in history[-_SAMPLED_MESSAGES:] if not any(part.tokens for part in m.parts)]
+    sample = [
+        m for m in history[-_SAMPLED_MESSAGES:] if m.tokens and not any(p.size or p.guessed for p in m.parts)
+    ]
     chars = sum(len(part.text) for message in sample for part in message.parts)
     return min(2.0, max(0.2, sum(message.tokens for message in sample) / chars)) if chars > 1000 else 0.3

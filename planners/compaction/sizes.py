@@ -68,6 +68,7 @@ def size_after(history: Sequence[Message], cut: Cut | None, tokens_per_char: flo
     size = (
         size_of(history[: cut.start]) + text_size(cut.digest, tokens_per_char) + size_of(history[cut.end :])
     )
+    size += size_of([history[index] for index in cut.retained])
     parts = {index: part_sizes(history[index]) for index in {stub.index for stub in cut.stubs}}
     return size + total(
         text_size(stub.text, tokens_per_char) - parts[stub.index][stub.part] for stub in cut.stubs

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from planners.compaction.tool_output import is_spoken
 from planners.context import PlanContext
 from providers.prompt import History, Prompt, Segments
 
 _CHARS_A_TOKEN = 3
 _THINKING_TOKENS = 2000  # many models reason first, from the same allowance
 _MOST_PART_CHARS = 4000
+_SPEAKERS = {"text": "tool", "result": "tool", "document": "document", "summary": "earlier summary"}
 
 
 def request_text(chars: int) -> str:
@@ -48,10 +50,14 @@ def chunks(sent: Prompt, chars: int) -> list[str]:
 
 
 def _lines(sent: Prompt) -> Iterator[str]:
-    for segment, message in zip(sent.messages, History(sent.dialect, sent.messages), strict=True):
-        for part in message.parts:
-            if part.kind in ("text", "call", "result") and segment.ours != "records":
-                text, half = part.text, _MOST_PART_CHARS // 2
-                if part.kind != "text" and len(text) > _MOST_PART_CHARS:
-                    text = f"{text[:half]} […] {text[-half:]}"
-                yield f"{message.role}{f' calls {part.name}' if part.name else ''}: {text}"
+    history = History(sent.dialect, sent.messages)
+    for index in range(sent.messages.superseded, len(history)):
+        role = "user" if history[index].role == "tool" else history[index].role
+        for part in history[index].parts if sent.messages[index].ours != "records" else ():
+            text, half = part.text, _MOST_PART_CHARS // 2
+            if part.kind not in ("text", "summary") and len(text) > _MOST_PART_CHARS:
+                text = f"{text[:half]} […] {text[-half:]}"
+            if part.kind == "call":
+                yield f"{role} calls {part.name}: {text}"
+            elif text and (speaker := role if is_spoken(part) else _SPEAKERS.get(part.kind)):
+                yield f"{speaker}: {text}"

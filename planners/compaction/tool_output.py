@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from providers.content import Message
+from providers.content import Message, Part
 
 _EDGE_CHARS = 4000
 # A fenced command, a closing tag, a ReAct step or a JSON object: a reply that a program can run.
@@ -15,13 +15,24 @@ _OPENER = re.compile(
 _OUTPUT_TAG = r"[\w:-]{0,30}(?:output|result|response|observation|returncode|exit_?code|stdout|stderr)s?"
 _MACHINE = re.compile(rf"<{_OUTPUT_TAG}|.*\] result|observation:|(?:tool|execution) \w+:")
 _CLOSES_OUTPUT = re.compile(rf"</{_OUTPUT_TAG}>")
-_CLOSES_WORDS = re.compile(r"</(?:user_(?:message|query|input|feedback)|feedback|answer)>")
 _PERSONAL = re.compile(r"user|human|task|query|question|feedback|answer|message|request|instruction")
 _TEMPLATE_USES = 3
+# Tags in which agents and chat templates put output among the user's own text.
+_WRAPPERS = (
+    r"tool_(?:response|result|output)s?|function_(?:results?|response)|(?:bash|local-command)-std(?:out|err)"
+    r"|task-notification|subagent_notification|user_shell_command|environment_details"
+)
+_OPENS_WRAPPER = re.compile(
+    rf"\s{{0,9}}<(?:(?:{_WRAPPERS})[ >]|system-reminder>\s(?:Result of calling|Called) the)"
+)
+_CLOSES_WRAPPER = re.compile(rf"</(?:{_WRAPPERS}|system-reminder)>\s*$")
 
 
 def tool_outputs(history: Sequence[Message]) -> frozenset[int]:
-    """The indexes of user messages that a program wrote. In doubt a message is the person's."""
+    """The indexes of user messages that a program wrote. In doubt a message is the person's.
+
+    One may still pass on what the person typed: see `find_answers`.
+    """
     if any(message.role == "tool" for message in history):
         return frozenset()
     texts = {
@@ -39,16 +50,14 @@ def tool_outputs(history: Sequence[Message]) -> frozenset[int]:
     return frozenset(
         index
         for index, text in texts.items()
-        if (openers[index] in machine or _CLOSES_OUTPUT.search(text[-_EDGE_CHARS:]))
-        and not _carries_words(history[index])
+        if openers[index] in machine or _CLOSES_OUTPUT.search(text[-_EDGE_CHARS:])
     )
 
 
-def _carries_words(message: Message) -> bool:
-    """Some programs pass on what the person typed inside a result. A tag within quoted output is not that."""
-    edges = "".join(_edges(message))
-    quoted_to = max((match.end() for match in _CLOSES_OUTPUT.finditer(edges)), default=0)
-    return bool(_CLOSES_WORDS.search(edges, quoted_to))
+def is_spoken(part: Part) -> bool:
+    """Whether a part is its message's own words, and not output that was wrapped and put among them."""
+    text = part.text
+    return part.kind == "text" and not (_OPENS_WRAPPER.match(text) and _CLOSES_WRAPPER.search(text[-100:]))
 
 
 def _is_machine(opener: str, recurs: bool) -> bool:

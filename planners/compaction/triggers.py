@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from planners.caching.ttl import is_cold, lifetime_seconds
+from planners.calibration import certain_scales, certain_tokens
 from planners.compaction.economy import Outlook, worth_compacting
 from planners.context import PlanContext
 from planners.draft import Draft
@@ -69,15 +70,21 @@ def find_reason(context: PlanContext, draft: Draft, limits: Limits) -> str:
     remedies, hints = context.retry.remedies, context.hints
     if remedies[-1:] == ("overflow",):
         return "overflow"
-    if tripped := limits.tripped(draft.tokens, draft.prompt.size):
+    if tripped := tripped_guard(context, draft, limits):
         return tripped
     if context.compaction_requested and not remedies:
         return "manual"
     if hints.mode != "economy" or context.opens or hints.purpose == "compaction":
         return ""
     if is_cold(context, draft.prompt):
-        return "resume" if draft.tokens > context.policy.resume_tokens else ""
+        return "resume" if certain_tokens(context, draft) > context.policy.resume_tokens else ""
     return "economy" if worth_compacting(_outlook(context, draft), context.profile) else ""
+
+
+def tripped_guard(context: PlanContext, draft: Draft, limits: Limits) -> str:
+    """A guess trips none."""
+    size = draft.prompt.size
+    return limits.tripped(draft.tokens, size) and limits.tripped(certain_tokens(context, draft), size)
 
 
 def find_coming_reason(context: PlanContext, draft: Draft, tokens: int, size: int, with_summary: bool) -> str:
@@ -94,9 +101,9 @@ def expects_next_turn(context: PlanContext) -> bool:
     return context.hints.scope != "child" and context.hints.purpose != "compaction" and not context.one_shot
 
 
-def fits(draft: Draft, limits: Limits) -> bool:
+def fits(context: PlanContext, draft: Draft, limits: Limits) -> bool:
     """Whether the upstream would take the draft as it is."""
-    in_window = limits.window is None or draft.tokens <= limits.window
+    in_window = limits.window is None or certain_tokens(context, draft) <= limits.window
     small_enough = limits.refused_bytes is None or draft.prompt.size < limits.refused_bytes
     return draft.guard.trip != "overflow" and in_window and small_enough
 
@@ -107,16 +114,17 @@ def tighten(context: PlanContext, draft: Draft, limits: Limits) -> Limits:
     if limits.refused_bytes and limits.refused_bytes == context.retry.refused_size:
         fixed = prompt.size - prompt.messages.size
         return replace(limits, refused_bytes=round(fixed + (limits.refused_bytes - fixed) * share))
-    fixed, window = round(prompt.fixed_tokens * draft.scale), min(limits.window or draft.tokens, draft.tokens)
+    scale = context.retry.scales.counted if context.retry.scales else draft.scale
+    fixed, window = round(prompt.fixed_tokens * scale), min(limits.window or draft.tokens, draft.tokens)
     return replace(limits, window=round(fixed + (window - fixed) * share))
 
 
 def standing_veto(context: PlanContext, draft: Draft, limits: Limits) -> int:
     """The size at which a cut gained nothing, until there is a new user message or real growth; else 0."""
     previous, reason = context.match.previous, draft.guard.trip
-    if previous is None or draft.tokens > previous.vetoed_at * _REAL_GROWTH:
+    if previous is None or certain_tokens(context, draft) > previous.vetoed_at * _REAL_GROWTH:
         return 0
-    if reason == "manual" or not fits(draft, limits):
+    if reason == "manual" or not fits(context, draft, limits):
         return 0
     new = context.prompt.messages[context.match.shared_messages :]
     stands = reason in ("economy", "resume") or all(segment.role != "user" for segment in new)
@@ -128,7 +136,7 @@ def _outlook(context: PlanContext, draft: Draft) -> Outlook:
         context.prompt,
         context.prompt.messages,
         draft.edits.compaction,
-        draft.scale,
+        certain_scales(context, draft).counted,
     )
     opening = next(index for index, segment in enumerate(messages) if segment.role == "assistant")
     kept = round((prompt.fixed_tokens + _tokens(messages[:opening])) * scale)
@@ -139,7 +147,7 @@ def _outlook(context: PlanContext, draft: Draft) -> Outlook:
         if compaction and start < compaction.archived:
             break
     return Outlook(
-        tokens=draft.tokens,
+        tokens=certain_tokens(context, draft),
         kept_tokens=kept,
         exchanges=tuple(exchanges),
         reply_tokens=round(_tokens(s for s in messages[end:] if s.role == "assistant") * scale),

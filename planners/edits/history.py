@@ -38,6 +38,9 @@ class _Rendering:
         self.layouts: dict[int, list[InputLayout]] = defaultdict(list)
         for layout in edits.inputs:
             self.layouts[layout.message].append(layout)
+        self.uncited = frozenset(edits.compaction.uncited if edits.compaction else ())
+        last_edited = len(self.messages) if self.uncited else max((*self.stubs, *self.layouts), default=-1)
+        self.edited_to = max(stripped, last_edited + 1)
         self.needs_notice = not edits.placeholders  # with those, it is in the instructions
         self.result: list[Segment] = []
 
@@ -61,7 +64,7 @@ class _Rendering:
         return self.result
 
     def _keep(self, start: int, end: int) -> None:
-        edited_to = min(end, max(start, self.stripped, max((*self.stubs, *self.layouts), default=-1) + 1))
+        edited_to = min(end, max(start, self.edited_to))
         for index in range(start, edited_to):
             segment = self.messages[index]
             if texts := self.stubs.get(index):
@@ -69,6 +72,9 @@ class _Rendering:
                 segment = self.build(recipe, partial(self.dialect.with_text, segment.raw, texts))
             elif layouts := self.layouts.get(index):
                 segment = lay_out_input(self.context, segment, layouts)
+            if self.uncited and self.dialect.may_cite(segment.raw):
+                uncite = partial(self.dialect.without_citations, segment.raw, self.uncited)
+                segment = self.build((segment.key, self.uncited), uncite)
             if index < self.stripped and segment.role == "assistant":
                 if segment.reasoning and self.dialect.reasoning_stands_alone:
                     continue
@@ -83,11 +89,17 @@ class _Rendering:
     def _digest(self, compaction: Compaction) -> None:
         """Messages that set tools or options outlast the cut, wherever the dialect lets them stand."""
         cut = compaction.cut
+        lasting = [self.messages[index] for index in compaction.lasting]
         if compaction.items:
             self.result += [self.build(("native", item), item.encode) for item in compaction.items]
+            self.result += [each for segment in lasting for each in (segment, self._text("user", _BETWEEN))]
             return
-        lasting = [self.messages[index] for index in compaction.lasting]
+        for index in cut.retained:
+            self._keep(index, index + 1)
         digest = self._text("user", cut.digest)
+        if compaction.stand_ins:
+            prepend = partial(self.dialect.with_blocks_first, digest.raw, compaction.stand_ins)
+            digest = self.build((digest.key, compaction.stand_ins), prepend, "digest")
         if not self.dialect.system_must_precede_reply:
             for number, segment in enumerate(lasting, 1):
                 self.result += [segment, digest if number == len(lasting) else self._text("user", _BETWEEN)]

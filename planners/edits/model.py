@@ -36,6 +36,8 @@ class Compaction(Struct, frozen=True):
     lasting: tuple[int, ...] = ()  # messages inside the cut that stay all the same
     private: bool = False  # it may repeat what the instructions say, so it is not for look-alikes
     tokens_after: int = 0
+    stand_ins: tuple[str, ...] = ()  # empty documents, in JSON, that keep later ones in their positions
+    uncited: tuple[str, ...] = ()  # positions of which no citation is sent
 
 
 class Pin(Struct, frozen=True):

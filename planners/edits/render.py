@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from planners.calibration import scale_for
+from planners.calibration import find_scale
 from planners.context import PlanContext
 from planners.draft import Draft
 from planners.editors import placeholders, tools
@@ -37,7 +37,7 @@ def render(context: PlanContext, edits: Edits, earlier: Draft) -> Draft:
     if context.unheld:
         draft = draft.with_prompt(draft.prompt, "window_held")
     check_history(context.prompt, draft.prompt)
-    scale = context.retry.counted_scale or scale_for(context.match.previous, draft.prompt, context.model)
+    scale = find_scale(context, draft.prompt)
     return Draft(
         draft.prompt,
         edits,

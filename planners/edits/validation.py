@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from providers.profiles.profile import Profile
 from providers.prompt import Prompt
+from providers.util.hashing import digest
 
 
 class InvalidEdit(Exception):
@@ -33,6 +34,7 @@ def _refuse(ours: Iterator[str], theirs: Iterator[str]) -> None:
 def _history_faults(prompt: Prompt) -> Iterator[str]:
     messages, dialect = prompt.messages, prompt.dialect
     waiting: set[str] = set()
+    made: set[str] = set()
     before, after_reasoning = "", False
     for segment in messages:
         role = segment.role
@@ -43,8 +45,13 @@ def _history_faults(prompt: Prompt) -> Iterator[str]:
             if call in waiting:
                 waiting.remove(call)
             else:
-                yield "a result without its call"
-        waiting.update(segment.calls)
+                yield "a late result" if call in made else _dangling(call)
+        if segment.calls or segment.hosted_calls:
+            waiting.update(segment.calls)
+            made.update(segment.calls, segment.hosted_calls)
+        for call in segment.hosted_results:
+            if call not in made:
+                yield _dangling(call)
         if after_reasoning and role != "assistant":
             yield "reasoning without its follower"
         if dialect.system_must_precede_reply:
@@ -56,6 +63,11 @@ def _history_faults(prompt: Prompt) -> Iterator[str]:
         yield "a call without its result"
     if not messages:
         yield "no messages"
+
+
+def _dangling(call: str) -> str:
+    """One of the client's own must not excuse another of ours. The id itself stays out of the log."""
+    return f"a result without its call ({digest(call)[:4].hex()})"
 
 
 def _marker_faults(prompt: Prompt, profile: Profile) -> Iterator[str]:

@@ -180,7 +180,7 @@ def _join_texts(messages: Iterable[Message]) -> str:
 def _text(part: Part) -> str:
     """A call's arguments are read without their JSON escapes. Reasoning is never brought back."""
     if part.kind != "call":
-        return part.text if part.kind in ("text", "result") else ""
+        return part.text if part.kind in ("text", "result", "document") else ""
     try:
         return "\n".join(_values(json.loads(part.text)))
     except (ValueError, RecursionError):

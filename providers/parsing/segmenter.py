@@ -43,6 +43,11 @@ class Segmenter:
         self._known: Lru[Hashable, Segment] = Lru(max_bytes // 2)  # without their text
         self._built: Lru[Hashable, Segment] = Lru(max_bytes // 2)
 
+    @property
+    def has_vocabulary(self) -> bool:
+        """Without one, even text is only estimated, from its bytes."""
+        return self._counter.encode is not None
+
     def message(self, dialect: Dialect, raw: bytes, share: float = 1.0) -> Segment:
         """A message or a piece of the instructions. `share` is how much of its text to tokenise."""
         key = digest_bytes(raw)
@@ -94,10 +99,11 @@ class Segmenter:
         parts = [each.part for each in located]
         blocks = [each.identity or each.part for each in located if not each.inner]
         kinds = [block.kind for block in blocks]
-        tokens, guessed, unmeasured = self._count(parts, share)
+        summary = max((at for at, part in enumerate(parts) if part.kind == "summary"), default=None)
+        tokens, guessed, unmeasured = self._count(parts[summary:], share)
         calls, results = _refs(parts, "call"), _refs(parts, "result")
-        needs, provides = _references(parts)
-        images = tuple(part.image for part in parts if part.image)
+        hosted_calls, hosted_results = _refs(parts, "call", True), _refs(parts, "result", True)
+        images = tuple(part.image for part in parts[summary:] if part.image)
         return Segment(
             raw=b"",
             key=key,
@@ -108,14 +114,15 @@ class Segmenter:
             unmeasured=unmeasured,
             images=images,
             parts=len(parts),
-            overhead=_overhead(*calls, *results, *needs, *provides, *marks) + _IMAGE_BYTES * len(images),
+            overhead=_overhead(*calls, *results, *hosted_calls, *hosted_results, *marks)
+            + _IMAGE_BYTES * len(images),
             role=role,
             calls=calls,
             results=results,
-            needs=needs,
-            provides=provides,
+            hosted_calls=hosted_calls,
+            hosted_results=hosted_results,
             reasoning=any(part.kind == "reasoning" and part.ref for part in parts),
-            summary=any(part.kind == "summary" for part in parts),
+            summary=summary is not None,
             marks=marks,
             markable=markable,
             positions=sum(kind not in ("call", "result") for kind in kinds)
@@ -157,23 +164,8 @@ class Segmenter:
         )
 
 
-def _refs(parts: list[Part], kind: str) -> tuple[str, ...]:
-    """Of the tools that the client runs."""
-    return tuple(dict.fromkeys(part.ref for part in parts if part.kind == kind and not part.hosted))
-
-
-def _references(parts: list[Part]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The ids that a message needs of earlier ones, and those that it offers to later ones."""
-    needs: dict[str, None] = {}
-    provides: dict[str, None] = {}
-    for part in parts:
-        if part.needs or part.hosted:
-            needs |= dict.fromkeys((*part.needs, part.ref) if part.kind == "result" else part.needs)
-        if part.hosted and part.kind == "call":
-            provides[part.ref] = None
-        elif part.provides and part.kind != "tools":
-            provides |= dict.fromkeys(part.provides)
-    return tuple(ref for ref in needs if ref not in provides), tuple(provides)
+def _refs(parts: list[Part], kind: str, hosted: bool = False) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(part.ref for part in parts if part.kind == kind and part.hosted == hosted))
 
 
 def _overhead(*strings: str) -> int:

@@ -41,6 +41,7 @@ class Reply(Struct):
     context_tokens: int | None = None  # the prompt's size, where it differs from the billed input
     ids: list[str] = []  # tool-call ids and reasoning signatures or ids, as a client echoes them
     calls_tool: bool = False
+    ran_tools: bool = False  # the provider did, so `usage` may sum several readings of the prompt
     text: str = ""  # the assistant's prose; from a stream only when asked for
     output_bytes: int = 0  # a rough size of what was generated, for when usage is missing
     failure: Failure | None = None

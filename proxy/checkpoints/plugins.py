@@ -5,13 +5,15 @@ import inspect
 import json
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from importlib.metadata import entry_points
 from typing import Any, Protocol
 
-from planners.compaction.tool_output import tool_outputs
+from planners.compaction.answers import find_answers
+from planners.compaction.tool_output import is_spoken, tool_outputs
 from providers.content import Message
 from proxy.checkpoints.checkpoint import Checkpoint
 from proxy.settings.checkpoints import PLUGIN_GROUP
@@ -113,9 +115,13 @@ def _accepts(function: Callable[..., Any], keyword: str) -> bool:
 def evidence(messages: Sequence[Message]) -> list[dict[str, Any]]:
     """For version 2: what the user and the assistant said, with each message's place in the history."""
     found, outputs = [], tool_outputs(messages)
+    answers = defaultdict(list)
+    for answer in find_answers(messages, outputs):
+        answers[answer.index].append(answer.words)
     for index, message in enumerate(messages):
-        prose = [part.text for part in message.parts if part.kind == "text" and _is_prose(part.text)]
-        if prose and message.role != "system" and index not in outputs:
+        parts = () if message.role == "system" or index in outputs else message.parts
+        prose = [part.text for part in parts if is_spoken(part) and _is_prose(part.text)]
+        if prose := prose if message.role == "assistant" else answers.get(index, []) + prose:
             # Text that shares a message with tool results was typed by the user.
             role = "assistant" if message.role == "assistant" else "user"
             found.append({"index": index, "role": role, "content": "\n\n".join(prose)})

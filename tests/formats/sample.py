@@ -9,7 +9,7 @@ import sqlite3
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tests.support import Conversation, FakeProvider, ProxyProcess, Reply, filler
@@ -40,25 +40,32 @@ def converse(dialect, proxy, provider):
     }
 
 
-def main(name):
-    provider = FakeProvider()
-    provider.handler = lambda _: Reply(calls=[("read", {"path": "app.py"})])
+@contextmanager
+def released_proxy(name, settings, **process):
+    """A proxy and its provider. Its store is saved at the end, beside what was put in the sample."""
+    provider, sample = FakeProvider(), {}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        settings = {"openai_url": provider.url, "anthropic_url": provider.url, "tenant": "acme"}
-        settings |= {"store": f"sqlite:///{folder / 'state.db'}", "max_tokens": 5000}
-        proxy = ProxyProcess(settings, folder, environment=clean_environment(folder))
+        settings = settings | {"openai_url": provider.url, "anthropic_url": provider.url, "tenant": "acme"}
+        settings["store"] = f"sqlite:///{folder / 'state.db'}"
+        proxy = ProxyProcess(settings, folder, environment=clean_environment(folder), **process)
         try:
-            conversations = [converse(dialect, proxy, provider) for dialect in ROUTES]
-            proxy.http.post("/prefixd/v1/memories", json=MEMORY).raise_for_status()
+            yield proxy, provider, sample
         finally:
             proxy.stop()
             provider.stop()
         with closing(sqlite3.connect(folder / "state.db")) as database:
             database.execute("VACUUM INTO ?", (str(folder / "packed.db"),))
         (HERE / f"{name}.db.gz").write_bytes(gzip.compress((folder / "packed.db").read_bytes()))
-    sample = {"time": time.time(), "conversations": conversations, "memory": MEMORY}
-    (HERE / f"{name}.json.gz").write_bytes(gzip.compress(json.dumps(sample).encode()))
+    (HERE / f"{name}.json.gz").write_bytes(gzip.compress(json.dumps({"time": time.time()} | sample).encode()))
+
+
+def main(name):
+    with released_proxy(name, {"max_tokens": 5000}) as (proxy, provider, sample):
+        provider.handler = lambda _: Reply(calls=[("read", {"path": "app.py"})])
+        sample["conversations"] = [converse(dialect, proxy, provider) for dialect in ROUTES]
+        sample["memory"] = MEMORY
+        proxy.http.post("/prefixd/v1/memories", json=MEMORY).raise_for_status()
 
 
 if __name__ == "__main__":

@@ -33,6 +33,15 @@ def test_conversations_go_on_with_the_same_bytes(sample, provider):
         assert provider.last.raw.decode() == talk["sent"]
 
 
+@pytest.mark.parametrize("sample", ["format-1-content"], indirect=True)
+def test_blocks_that_were_opaque_keep_their_digests_and_their_stubs(sample, provider):
+    for talk in sample["conversations"]:
+        body, headers = json.dumps(talk["request"]), HEADERS | talk["headers"]
+        response = sample["proxy"].http.post(ROUTES[talk["dialect"]], content=body, headers=headers)
+        assert (reset(response), conversation(response)) == ("none", talk["id"])
+        assert provider.last.raw.decode() == talk["sent"]
+
+
 def test_checkpoints_memories_and_the_journal_open(sample):
     def get(path):
         return sample["proxy"].http.get(f"/prefixd/v1/{path}").raise_for_status().json()

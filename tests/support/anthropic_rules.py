@@ -31,6 +31,9 @@ def check_messages(request):
     _check_content(request)
     turns = _turns(body["messages"])
     _check_pairs(turns)
+    _check_server_tools(turns)
+    _check_citations(turns)
+    _check_compaction(body, turns)
     _check_system_turns(turns, request.model)
     check_thinking(request)
 
@@ -149,7 +152,7 @@ def _turns(messages):
 
 
 def _check_pairs(turns):
-    waiting = []
+    waiting, running = [], set()
     for index, _, parts in [*turns, (None, None, [])]:
         leading = parts[: len(waiting)]
         missing = set(waiting) - {part.get("tool_use_id") for part in leading}
@@ -160,11 +163,64 @@ def _check_pairs(turns):
         )
         for part in parts[len(waiting) :]:
             refuse_if(
-                part["type"] == "tool_result",
+                part["type"] == "tool_result" and part["tool_use_id"] not in running,
                 f"messages.{index}: unexpected `tool_use_id` found in `tool_result` blocks: "
                 f"{part.get('tool_use_id')}",
             )
+        for part in parts:
+            (running.add if part.get("status") == "running" else running.discard)(part.get("tool_use_id"))
         waiting = [part["id"] for part in parts if part["type"] == "tool_use"]
+
+
+def _check_server_tools(turns):
+    called = set()
+    for part in (part for _, _, parts in turns for part in parts):
+        if part["type"] in ("server_tool_use", "mcp_tool_use"):
+            called.add(part["id"])
+        answered = part["tool_use_id"] if part["type"].endswith("_tool_result") else None
+        for needed in filter(None, (answered, part.get("caller", {}).get("tool_id"))):
+            refuse_if(needed not in called, f"No `server_tool_use` block precedes the reference to {needed}")
+
+
+def citable(parts, kind):
+    """In the order in which citations number them."""
+    for part in parts:
+        if part["type"] == kind:
+            yield part
+        elif part["type"] == "tool_result":
+            yield from citable(parts_of(part.get("content")), kind)
+
+
+def _check_citations(turns):
+    parts = [part for _, _, parts in turns for part in parts]
+    for kind in ("document", "search_result"):
+        sources = list(citable(parts, kind))
+        refuse_if(
+            len({bool(source.get("citations")) for source in sources}) > 1,
+            "Citations must be either enabled or disabled on all blocks.",
+        )
+        for citation in (
+            each for part in parts if part["type"] == "text" for each in part.get("citations", ())
+        ):
+            if (at := citation.get(f"{kind}_index")) is not None:
+                refuse_if(
+                    citation["cited_text"] not in json.dumps(sources[at : at + 1]),
+                    f"The citation does not match {kind} {at}.",
+                )
+
+
+def _check_compaction(body, turns):
+    output, asked = body.get("output_config") or {}, "compaction" in body
+    shapes_reply = "stop_sequences" in body or "format" in output
+    refuse_if(
+        asked and (shapes_reply or (body.get("tool_choice") or {}).get("type") in ("any", "tool")),
+        "compaction cannot be combined with options that shape a reply",
+    )
+    signed = any(part["type"] == "compaction" and "signature" in part for part in turns[0][2])
+    refuse_if(
+        (asked or signed) and "remaining" in output.get("task_budget", {}),
+        "output_config.task_budget.remaining: not allowed here",
+    )
 
 
 def _check_system_turns(turns, model):

@@ -40,5 +40,19 @@ def wav(seconds, rate=16_000):
         return file.getvalue()
 
 
+def attachment(dialect, name, *, data=None, tokens=None):
+    """A PDF, or the id of a file in which the fake provider finds that many tokens."""
+    if dialect == "messages":
+        inline = data and {"type": "base64", "media_type": "application/pdf", "data": encoded(data)}
+        return {
+            "type": "document",
+            "title": name,
+            "source": inline or {"type": "file", "file_id": f"file-of-{tokens}"},
+        }
+    file = {"file_data": data_url("application/pdf", data)} if data else {"file_id": f"file-of-{tokens}"}
+    file["filename"] = name
+    return {"type": "file", "file": file} if dialect == "chat" else {"type": "input_file", **file}
+
+
 def mp4(seconds, padding=0):
     return b"\0\0\0\x18ftypisom" + bytes(padding) + b"mvhd" + struct.pack(">12xII", 600, 600 * seconds)

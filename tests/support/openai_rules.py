@@ -3,8 +3,11 @@
 from tests.support.prompt import items_of
 from tests.support.refusal import refuse_if
 
-CALLS = ("function_call", "custom_tool_call")
-OUTPUTS = ("function_call_output", "custom_tool_call_output")
+CLIENT_TOOLS = ("function", "custom_tool", "shell", "apply_patch", "computer", "video_read")
+CALLS = ("program", *(f"{tool}_call" for tool in CLIENT_TOOLS))
+OUTPUTS = tuple(f"{call}_output" for call in CALLS)
+COMPACT_FIELDS = {"model", "input", "instructions", "tools", "reasoning", "image", "safety_identifier"}
+COMPACT_FIELDS |= {"service_tier", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"}
 
 
 def check_chat(request):
@@ -36,6 +39,7 @@ def check_responses(request, reasoning_of):
     if not (request.body.get("previous_response_id") or request.body.get("conversation")):
         refuse_if(not items, "Missing required parameter: 'input'.")
         _check_pairs(items)
+        _check_references(items)
     _check_reasoning(items, reasoning_of)
     for item in items:
         if item.get("type", "message") == "message" and isinstance(item["content"], list):
@@ -47,6 +51,17 @@ def check_responses(request, reasoning_of):
                     "Unknown parameter: 'prompt_cache_breakpoint'.",
                 )
     _check_cache_fields(request)
+
+
+def check_compact(request):
+    body = request.body
+    for name in body.keys() - COMPACT_FIELDS:
+        refuse_if(True, f"Unknown parameter: '{name}'.")
+    refuse_if(b'"12h"' in request.raw, "Invalid value: '12h'. Supported values are: '30m'.")
+    refuse_if(
+        any(item.get("type") == "configuration_update" for item in items_of(body)),
+        "A `configuration_update` item cannot be compacted.",
+    )
 
 
 def check_system_first(request):
@@ -66,8 +81,26 @@ def _check_pairs(items):
                 f"No tool call found for function call output with call_id {item['call_id']}.",
             )
             waiting.remove(item["call_id"])
-    for call_id in waiting:
+    for call_id in set(waiting) - {item["call_id"] for item in items if item.get("async")}:
         refuse_if(True, f"No tool output found for function call {call_id}.")
+
+
+def _check_references(items):
+    known = set()
+    for item, before in zip(items, [{}, *items], strict=False):
+        needs = (
+            item.get("approval_request_id"),
+            item.get("caller", {}).get("caller_id"),
+            item.get("video_id"),
+        )
+        for needed in filter(None, needs):
+            refuse_if(needed not in known, f"Item '{needed}' was not found in the input.")
+        parts = item["content"] if isinstance(item.get("content"), list) else []
+        known |= {item.get("id"), item.get("call_id"), *(part.get("video_id") for part in parts)}
+        refuse_if(
+            item.get("type") == before.get("type") == "configuration_update",
+            "Two `configuration_update` items may not follow each other.",
+        )
 
 
 def _check_reasoning(items, reasoning_of):

@@ -3,13 +3,15 @@
 import difflib
 import hashlib
 import json
+import re
+from base64 import b64decode
 from dataclasses import dataclass, field, replace
 
 MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
 TEXT_KINDS = ("text", "input_text", "output_text")
 IMAGE_KINDS = ("image", "image_url", "input_image")
 THINKING_KINDS = ("thinking", "redacted_thinking")
-IMAGE_TOKENS = 800
+IMAGE_TOKENS, PAGE_TOKENS, RECORDING_TOKENS = 800, 1500, 100
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,11 @@ class Block:
     opens: bool = False  # the first block of a turn
     marker: dict | None = field(default=None, compare=False)
     path: str = field(default="", compare=False)
+    media_tokens: int = 0
 
     @property
     def tokens(self):
-        if self.kind in IMAGE_KINDS:
-            return IMAGE_TOKENS
-        return len(self.text) // 4 + 1 + 3 * self.opens
+        return self.media_tokens or len(self.text) // 4 + 1 + 3 * self.opens
 
     def __str__(self):
         return f"{'>' if self.opens else ' '} {self.role} {self.kind} [{self.detail}] {self.text}"
@@ -46,6 +47,18 @@ def items_of(body):
 
 
 def read_blocks(dialect, body, model):
+    """Of the history, nothing before the provider's newest compaction is read."""
+    blocks = _all_blocks(dialect, body, model)
+    summaries = [at for at, block in enumerate(blocks) if block.kind == "compaction"]
+    start = max(summaries, default=0)
+    return [
+        block
+        for block in blocks[:start]
+        if not block.path.startswith(("messages", "input")) or block.role == "developer"
+    ] + blocks[start:]
+
+
+def _all_blocks(dialect, body, model):
     tools = [
         Block("tools", "tool", _spell(tool), marker=_marker(tool), path=f"tools.{index}")
         for index, tool in enumerate(body.get("tools") or [])
@@ -138,8 +151,8 @@ def _part(role, part, path):
     kind, where = part["type"], {"marker": _marker(part), "path": path}
     if kind in TEXT_KINDS:
         return [Block(role, "text", part["text"], **where)]
-    if kind in IMAGE_KINDS:
-        return [Block(role, kind, "", digest(_spell(part)), **where)]
+    if tokens := _media_tokens(part):
+        return [Block(role, kind, "", digest(_spell(part)), media_tokens=tokens, **where)]
     if kind in THINKING_KINDS:
         return [Block(role, kind, part.get("thinking", ""), part.get("signature") or part["data"], **where)]
     if kind == "tool_use":
@@ -149,6 +162,21 @@ def _part(role, part, path):
         own += _content("tool", part.get("content") or None, f"{path}.content")
         return [*own[:-1], replace(own[-1], marker=where["marker"] or own[-1].marker)]
     return [Block(role, kind, _spell(part), **where)]
+
+
+def _media_tokens(part):
+    """A file whose id is `file-of-N` has N tokens, and a PDF costs by the page."""
+    if part["type"] in IMAGE_KINDS:
+        return IMAGE_TOKENS
+    if part["type"] in ("input_audio", "video_url"):
+        return RECORDING_TOKENS
+    holder = part.get("file") or part.get("source") or part
+    if part["type"] not in ("file", "input_file", "document") or holder.get("type") in ("text", "content"):
+        return 0
+    if stated := re.fullmatch(r"file-of-(\d+)", holder.get("file_id", "")):
+        return int(stated[1])
+    data = b64decode((holder.get("file_data") or holder["data"]).rpartition(",")[2])
+    return data.count(b"/Type /Page/") * PAGE_TOKENS or len(data) // 4
 
 
 def _turn(blocks):

@@ -9,7 +9,7 @@ from tests.support.anthropic_rules import check_markers, check_messages, signatu
 from tests.support.cache import PromptCache
 from tests.support.gateway_rules import check_signatures
 from tests.support.loopback import LoopbackServer
-from tests.support.openai_rules import check_chat, check_responses, check_system_first
+from tests.support.openai_rules import check_chat, check_compact, check_responses, check_system_first
 from tests.support.received import COUNT_ROUTES, ROUTES
 from tests.support.refusal import Complaints, Refusal, error_body, overflow, refuse_if
 from tests.support.replies import Raw, Reply
@@ -87,6 +87,11 @@ class FakeProvider:
 
     def _other_route(self, request):
         route = request.route
+        if route == "/v1/responses/compact":
+            try:
+                check_compact(request)
+            except Refusal as refusal:
+                return refusal.reply("responses")
         if route in self.routes:
             return self.routes[route](request)
         if route == "/v1/models":

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from planners.compaction.tool_output import is_spoken
 from providers.content import Message, Part
 
 _TEXT_CHARS = 60_000  # of a longer text only the ends are read, which also keeps each regex call short
@@ -38,12 +39,12 @@ def read_sources(history: Sequence[Message], start: int, end: int, outputs: froz
         for index, part in _quotable(history, first, last, outputs):
             if age > most_age or len(sources) > most_sources:
                 break
-            own = history[index].role == "assistant"
-            text = _readable(part)
+            own = history[index].role == "assistant" and part.kind in ("text", "call")
+            text = readable(part)
             cause = part if own else _cause(history, index, part)
             if cause and id(cause) not in labels:
-                labels[id(cause)] = _label(cause, text if own else _readable(cause))
-            label = labels[id(cause)] if cause else ""
+                labels[id(cause)] = _label(cause, text if own else readable(cause))
+            label = labels[id(cause)] if cause else one_line(part.name, _LABEL_CHARS)
             names = _names(text, technical)
             sources.append(Source(index, own, label, text, age, names))
             age += len(text)
@@ -73,13 +74,12 @@ def _quotable(
     for index in range(end - 1, start - 1, -1):
         prose = history[index].role == "assistant" or index in outputs
         for part in reversed(history[index].parts):
-            if part.kind == "call" or (
-                part.text and (part.kind == "result" or (prose and part.kind == "text"))
-            ):
+            is_output = part.kind in ("result", "document") or (part.kind == "text" and not is_spoken(part))
+            if part.kind == "call" or (part.text and (is_output or (prose and part.kind == "text"))):
                 yield index, part
 
 
-def _readable(part: Part) -> str:
+def readable(part: Part) -> str:
     """Output loses its colours. Arguments are given as their values, so that code has its lines again."""
     text = part.text
     if len(text) > _TEXT_CHARS:
@@ -114,8 +114,11 @@ def _label(part: Part, text: str) -> str:
 
 def _cause(history: Sequence[Message], index: int, output: Part) -> Part | None:
     """The nearest call with this result's id or, without function calling, the reply before."""
-    for earlier in range(index - 1, max(index - 65, -1), -1):
+    if output.kind == "document" and not output.ref:
+        return None
+    kind = "text" if output.kind == "text" else "call"
+    for earlier in range(index - (kind == "text"), max(index - 65, -1), -1):
         for part in history[earlier].parts[-64:]:
-            if part.kind == ("call" if output.kind == "result" else "text") and part.ref == output.ref:
+            if part.kind == kind and part.ref == output.ref:
                 return part
     return None

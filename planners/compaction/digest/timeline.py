@@ -5,15 +5,19 @@ from itertools import groupby
 
 from msgspec import Struct
 
+from planners.compaction.answers import find_answers
 from planners.compaction.clipping import clip, level
 from planners.compaction.digest.frames import data_section, marker
-from planners.compaction.digest.sources import Source, one_line
-from providers.content import Message
+from planners.compaction.digest.sources import Source, one_line, readable
+from planners.compaction.stubs import describe_attachment
+from planners.compaction.tool_output import is_spoken
+from providers.content import MEDIA, Message
 
 _REPEAT_CHARS = 200  # a longer text that recurs is boilerplate; a shorter one, like "yes", is an answer
 _LEAST_CHARS = 400  # no text is shortened further
 _MARKER_CHARS = 25
 _QUESTION_CHARS = 240
+_MOST_NAMED = 20  # attachments of one message
 _FINGERPRINT_CHARS = 100_000
 
 
@@ -33,7 +37,10 @@ def render_timeline(
     step_chars: int,
     checkpoint: str,
 ) -> str:
-    said = _fitted(_without_repeats(list(_said(history, middle, outputs))), word_chars, checkpoint)
+    said = sorted(
+        (*_answers(history, middle, outputs), *_said(history, middle, outputs)), key=lambda e: e.index
+    )
+    said = _fitted(_without_repeats(said), word_chars, checkpoint)
     answered = {entry.index - 1 for entry in said if entry.voice == "user"}
     steps = _steps(
         [source for source in sources if source.own and source.index in middle], answered, step_chars
@@ -50,13 +57,34 @@ def render_timeline(
 def _said(history: Sequence[Message], middle: range, outputs: frozenset[int]) -> Iterator[_Entry]:
     for index in middle:
         message = history[index]
-        if message.role == "assistant" or index in outputs:
-            continue
-        for part in message.parts:
-            if part.kind == "text" and part.text:
-                yield _Entry(index, "system" if message.role == "system" else "user", part.text)
-            elif part.kind in ("image", "other") and message.role != "system" and not part.ref:
-                yield _Entry(index, "steps", "- an attachment of the user's was removed")
+        if message.role != "assistant" and index not in outputs:
+            voice = "system" if message.role == "system" else "user"
+            yield from (
+                _Entry(index, voice, part.text) for part in message.parts if part.text and is_spoken(part)
+            )
+        if attachments := _attachments(message, index in outputs):
+            more = f", and {len(attachments) - _MOST_NAMED} more" * (len(attachments) > _MOST_NAMED)
+            yield _Entry(index, "steps", f"- removed here: {', '.join(attachments[:_MOST_NAMED])}{more}")
+
+
+def _attachments(message: Message, is_output: bool) -> list[str]:
+    """All of the user's. Tools return many screenshots and search results, so of theirs only the files."""
+    names: dict[str, None] = {}
+    for part in message.parts:
+        is_users = message.role in ("user", "tool") and not (is_output or part.ref)
+        is_file = part.kind in MEDIA and (part.name or part.kind != "image")
+        if is_file or (is_users and part.kind in ("image", "document", "other")):
+            names[describe_attachment(part)] = None
+    return list(names)
+
+
+def _answers(history: Sequence[Message], middle: range, outputs: frozenset[int]) -> Iterator[_Entry]:
+    for answer in find_answers(history, outputs):
+        if answer.index in middle:
+            if question := answer.question:
+                lead = f"your call to {question.name[:64]}" if question.kind == "call" else "you said"
+                yield _Entry(answer.index, "steps", f"- {lead}: {readable(question)}")
+            yield _Entry(answer.index, "user", answer.words)
 
 
 def _without_repeats(said: list[_Entry]) -> list[_Entry]:

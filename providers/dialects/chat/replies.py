@@ -64,6 +64,7 @@ class ChatReading(Reading):
             add(part.get("text"))
         self.add_output(message.get("reasoning_content") or message.get("reasoning"))
         self.add_output(message.get("refusal"))
+        self._reply.ran_tools |= bool(message.get("executed_tools") or message.get("annotations"))
         for call in as_objects(message.get("tool_calls")):
             self._reply.calls_tool = True
             self.add_id(call.get("id"))

@@ -92,6 +92,7 @@ class MessagesReading(Reading):
         if field := _ECHOED_FIELD.get(as_text(block.get("type"))):
             self.add_id(block.get(field))
         self._reply.calls_tool |= block.get("type") == "tool_use"
+        self._reply.ran_tools |= as_text(block.get("type")).endswith(("_tool_use", "_tool_result"))
         self.add_text(block.get("text"))
         self.add_output(block.get("thinking"))
         for argument in as_object(block.get("input")).values():

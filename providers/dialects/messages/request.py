@@ -1,14 +1,15 @@
 """Anthropic Messages requests."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from providers.content import Part, Role
-from providers.dialect import NO_REASONING, Dialect, Fields, raws
+from providers.dialect import NO_REASONING, Citable, Dialect, Fields, raws
+from providers.dialects.messages import citations
 from providers.dialects.messages.blocks import SERVER_CALLS, THINKING, locate_block, locate_content
 from providers.dialects.messages.replies import REPLIES
-from providers.parsing.parts import Located, string
+from providers.parsing.parts import Located, find, string
 from providers.prompt import Prompt, Segment
 from providers.util import rawjson
 from providers.util.loose_json import Object, as_count, as_object, as_objects
@@ -20,6 +21,8 @@ _MARKABLE = ("text", "image", "document", "tool_use", "tool_result", "search_res
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
 _COMPACTION_BETA = "compact-2026-09-04"
+_SUMMARY_TOKENS = 16_000  # the output limit caps a compaction's summary, with its thinking
+_FORCED_CHOICES = ("any", "tool")
 
 
 def _types(value: Any) -> list[Any]:
@@ -79,6 +82,18 @@ class Messages(Dialect):
             or (block.get("type") == "tool_use" and "tool_id" in (block.get("caller") or ()))
             for block in blocks
         )
+
+    def citable(self, raw: bytes) -> Iterable[Citable]:
+        if not citations.may_be_citable(raw):
+            return ()
+        message = rawjson.loads(raw)
+        return citations.find_citable(message, self.numbered(message))
+
+    def may_cite(self, raw: bytes) -> bool:
+        return citations.may_cite(raw)
+
+    def without_citations(self, raw: bytes, positions: Collection[str]) -> bytes:
+        return citations.without_citations(raw, positions)
 
     def is_function(self, tool: dict[str, Any]) -> bool:
         return tool.get("type") in (None, "custom")
@@ -163,12 +178,21 @@ class Messages(Dialect):
         refused = (
             as_object(prompt.value("thinking")).get("type") == "enabled"
             or as_object(prompt.value("output_config")).get("format")
-            or as_object(prompt.value("tool_choice")).get("type") in ("any", "tool")
+            or as_object(prompt.value("tool_choice")).get("type") in _FORCED_CHOICES
         )
         return None if refused else self.side_call(prompt, 0)
 
+    def compacts_whole(self, prompt: Prompt) -> bool:
+        """System messages would stop applying. Restating them would cost the kept turns their thinking."""
+        return all(segment.role != "system" for segment in prompt.messages)
+
     def native_compaction(self, prompt: Prompt) -> tuple[str, Prompt] | None:
-        prompt = prompt.with_field("stream", None).with_field("context_management", None)
+        """It gives no reply, so all that shapes one is refused."""
+        prompt = self.side_call(prompt, _SUMMARY_TOKENS)
+        if as_object(prompt.value("tool_choice")).get("type") in _FORCED_CHOICES:
+            prompt = prompt.with_field("tool_choice", None)
+        prompt = prompt.with_field("context_management", None).with_field("output_format", None)
+        prompt = _without(_without(prompt, "output_config", "format"), "fallbacks", "*.output_config.format")
         return self.path, self.with_compacted_items(prompt.with_field("compaction", b'{"type":"summarize"}'))
 
     def compacted_items(self, answer: bytes) -> list[bytes]:
@@ -179,7 +203,8 @@ class Messages(Dialect):
         return [rawjson.obj({"role": b'"assistant"', "content": content})]
 
     def with_compacted_items(self, prompt: Prompt) -> Prompt:
-        return _with_beta(prompt, _COMPACTION_BETA)
+        """What remains of a task's budget is refused beside the block."""
+        return _with_beta(_without(prompt, "output_config", "task_budget.remaining"), _COMPACTION_BETA)
 
     def without_provider_compaction(self, prompt: Prompt) -> Prompt | None:
         if prompt.value("compaction"):
@@ -190,6 +215,15 @@ class Messages(Dialect):
         if kept == edits:
             return prompt
         return prompt.with_field("context_management", dumps(management | {"edits": kept}) if kept else None)
+
+
+def _without(prompt: Prompt, key: str, pattern: str) -> Prompt:
+    paths = [path for _, path in find(prompt.value(key), pattern)]
+    return (
+        prompt.with_field(key, rawjson.replaced_all(prompt.fields[key], dict.fromkeys(paths)))
+        if paths
+        else prompt
+    )
 
 
 def _with_beta(prompt: Prompt, beta: str) -> Prompt:

@@ -70,6 +70,10 @@ class ResponsesReading(Reading):
     def _add_ids(self, item: Object) -> None:
         self.add_id(item.get("id" if item.get("type") == "reasoning" else "call_id"))
         self._reply.calls_tool |= "call_id" in item
+        kind = as_text(item.get("type"))
+        self._reply.ran_tools |= kind.endswith("_output") or (
+            kind.endswith("_call") and "call_id" not in item
+        )
         self.add_stored(item.get("container_id") or as_object(item.get("environment")).get("container_id"))
 
     def _add_content(self, item: Object) -> None:

@@ -8,6 +8,7 @@ from providers.dialect import Dialect, Fields, raws
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path
 from providers.dialects.responses.items import ARGUMENTS, OUTPUTS, locate_item, type_of
 from providers.dialects.responses.replies import REPLIES
+from providers.markers import set_lifetimes
 from providers.parsing.parts import Located
 from providers.prompt import Prompt, Segment, Segments
 from providers.util import rawjson
@@ -16,7 +17,9 @@ from providers.util.rawjson import Path, dumps
 
 _LASTING = ("additional_tools", "configuration_update", "compaction", "compaction_trigger")
 _OPTIONAL_ID = ("message", *ARGUMENTS, "shell_call", "apply_patch_call", "tool_search_call")
-_COMPACT_KEYS = ("model", "input", "instructions", "prompt_cache_key")
+_COMPACT_KEYS = ("model", "input", "instructions", "tools", "reasoning", "image", "safety_identifier")
+_COMPACT_CACHE_KEYS = ("prompt_cache_key", "prompt_cache_retention")
+_COMPACT_TIERS = ("auto", "default", "fast", "flex", "priority")
 
 
 class Responses(Dialect):
@@ -134,17 +137,31 @@ class Responses(Dialect):
         return self.with_cache_options(self.side_call(prompt, 16), prewarm=True)
 
     def native_compaction(self, prompt: Prompt) -> tuple[str, Prompt] | None:
-        fields = {key: raw for key, raw in prompt.fields.items() if key in _COMPACT_KEYS}
-        return self.compact_path, Prompt(self, fields, Segments([]), prompt.system, prompt.messages)
+        """It must read the same cached prefix, but takes fewer options, and only the short lifetime."""
+        keys = [*_COMPACT_KEYS, *_COMPACT_CACHE_KEYS]
+        keys += ["service_tier"] * (prompt.value("service_tier") in _COMPACT_TIERS)
+        fields = {key: raw for key, raw in prompt.fields.items() if key in keys}
+        system, messages = (
+            Segments([item for item in run if not self._updates_configuration(item)])
+            for run in (prompt.system, prompt.messages)
+        )
+        compact = Prompt(self, fields, prompt.tools, system, messages)
+        if self.cache_options(prompt).explicit:
+            compact = self.with_cache_options(compact, mode="explicit")
+        return self.compact_path, set_lifetimes(compact, "30m") if "12h" in compact.marks else compact
+
+    def _updates_configuration(self, item: Segment) -> bool:
+        return item.lasting and type_of(rawjson.loads(item.raw)) == "configuration_update"
 
     def compacted_items(self, answer: bytes) -> list[bytes]:
         items = rawjson.elements(rawjson.members(answer).get("output", b"[]"))
         values = [rawjson.loads(item) for item in items]
         if not any(type_of(value) == "compaction" for value in values):
             return []
-        # The instructions are sent afresh with every request.
+        # The instructions are sent afresh with every request, and so are the items that set tools.
         first = next(index for index, value in enumerate(values) if self.role(value) != "system")
-        return items[first:]
+        kept = zip(items[first:], values[first:], strict=True)
+        return [item for item, value in kept if type_of(value) != "additional_tools"]
 
     def without_provider_compaction(self, prompt: Prompt) -> Prompt | None:
         if any(item.lasting and b'"compaction_trigger"' in item.raw for item in prompt.messages[-1:]):

@@ -1,5 +1,6 @@
 """Check the guards before a request goes out, and compact it if one has tripped."""
 
+from planners.calibration import certain_tokens
 from planners.compaction import triggers
 from planners.compaction.cut import Veto
 from planners.compaction.proposal import apply_compaction
@@ -42,16 +43,17 @@ class Compactor:
         reason = draft.guard.trip
         if reason != "overflow" and (prepared := await self._background.load_prepared(context, draft)):
             draft = await call.compute(apply_compaction, context, draft, prepared)
-            if not limits.tripped(draft.tokens, draft.prompt.size):
+            if not triggers.tripped_guard(context, draft, limits):
                 return draft.with_guard(compaction="adopted")
         proposed = await self._cuts.propose(call, context, draft, limits, reason)
         if isinstance(proposed, Veto):
-            return draft.with_guard(compaction=f"vetoed:{proposed.reason}", vetoed_at=draft.tokens)
+            size = certain_tokens(context, draft)
+            return draft.with_guard(compaction=f"vetoed:{proposed.reason}", vetoed_at=size)
         if reason == "economy" and self._background.adds_summary(context, draft):
             return draft.with_guard(compaction="deferred")  # nothing forces it, so it waits for a summary
         try:
             saved = await self._cuts.save(call, context, draft, proposed, reason)
         except NotSaved as failure:
-            obstacle = "" if triggers.fits(draft, limits) else str(failure)
+            obstacle = "" if triggers.fits(context, draft, limits) else str(failure)
             return draft.with_guard(compaction="blocked", obstacle=obstacle)
         return await call.compute(apply_compaction, context, draft.with_guard(compaction="done"), saved)

@@ -34,3 +34,16 @@ def other_server(clock):
     server = FakeProvider(clock)
     yield server
     server.stop()
+
+
+@pytest.fixture
+def resume(provider, start_proxy):
+    """Starts a proxy with these settings, and sends it a history that it has never seen."""
+
+    def resume(dialect, history, client=None, expect=200, **settings):
+        agent = Agent(dialect, start_proxy(**settings), provider, **client or {})
+        agent.history = list(history)
+        agent.send(expect=expect)
+        return agent
+
+    return resume

@@ -6,7 +6,7 @@ import pytest
 
 from tests.e2e.compaction.agent import DIGEST, TASK, reads_a_file
 from tests.support import Raw, filler
-from tests.support.anthropic_rules import signature_after
+from tests.support.anthropic_rules import OUTPUT_CONFIG_BETAS, signature_after
 from tests.support.refusal import error_body
 
 MODELS = {"messages": "claude-sonnet-5-5", "responses": "gpt-6.2-sol"}
@@ -41,7 +41,8 @@ def native(dialect, begin, provider):
             return (answer or compacted)(request, f"NATIVE-{len(asked)}")
 
         provider.thinking, asked = settings.pop("thinking", True), []
-        agent = begin(dialect, client={"model": MODELS[dialect]}, summariser="native", **settings)
+        client = {"model": MODELS[dialect]} | settings.pop("client", {})
+        agent = begin(dialect, client=client, summariser="native", **settings)
         provider.handler = lambda request: (compact if "compaction" in request.body else reads_a_file)(
             request
         )
@@ -142,3 +143,50 @@ def test_a_refused_item_gives_way_to_a_digest(dialect, native, provider):
     assert DIGEST in agent.last.text and "reasoning_recovered" in agent.edits
     agent.holds_its_prefix()
     assert sum(request.status == 400 for request in provider.received) == 1
+
+
+@pytest.mark.parametrize("dialect", ["responses"])
+def test_the_compact_route_gets_all_that_its_cached_prefix_depends_on(native):
+    options = {"reasoning": {"effort": "high"}, "safety_identifier": "user-7", "service_tier": "flex"}
+    agent, asked = native(client=options | {"prompt_cache_options": {"ttl": "12h"}})
+    assert "NATIVE-1" in cut(agent).text
+    assert asked[0].body.items() >= (options | {"tools": agent.last.body["tools"]}).items()
+
+
+@pytest.mark.parametrize("dialect", ["messages"])
+def test_a_compaction_request_has_nothing_that_shapes_a_reply(native, provider):
+    budget = {"type": "tokens", "total": 900_000}
+    output = {"effort": "low", "format": {"type": "json_schema"}, "task_budget": budget | {"remaining": 500}}
+    options = {"stop_sequences": ["END"], "tool_choice": {"type": "any"}, "max_tokens": 300}
+    agent, asked = native(client=options | {"output_config": output})
+    request = cut(agent)
+    assert "NATIVE-1" in request.text and provider.refusals == [] and asked[0].body["max_tokens"] > 8000
+    assert request.body.items() >= (options | {"output_config": output | {"task_budget": budget}}).items()
+
+
+@pytest.mark.parametrize("dialect", ["responses"])
+def test_changes_of_effort_and_tools_are_stated_again_after_it(native, provider):
+    agent, asked = native()
+    updates = [
+        {"type": "configuration_update", "reasoning": {"effort": effort}} for effort in ("low", "high")
+    ]
+    for update in updates:
+        agent.add_tool_outputs("ok")
+        agent.history.append(update)
+        agent.say("Go on.")
+    for number in (1, 2):
+        items = cut(agent).body["input"]
+        assert [item for item in items if item in updates] == updates and f"NATIVE-{number}" in str(items)
+    assert len(asked) == 2 and provider.refusals == []
+
+
+@pytest.mark.parametrize("dialect", ["messages"])
+def test_system_messages_that_it_would_end_get_a_digest_instead(native, provider):
+    agent, asked = native(client={"headers": {"anthropic-beta": OUTPUT_CONFIG_BETAS[0]}})
+    effort = {"role": "system", "content": "Be terse.", "output_config": {"effort": "low"}}
+    agent.add_tool_outputs("ok")
+    agent.history.append(effort)
+    agent.send()
+    request = cut(agent)
+    assert DIGEST in request.text and effort in request.body["messages"]
+    assert asked == provider.refusals == []

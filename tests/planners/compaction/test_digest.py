@@ -80,7 +80,7 @@ def test_a_removed_attachment_is_mentioned():
     digest = digest_of([reply("A"), message("user", Part("text", "Like this:"), image())])
     assert sections(digest)[1:3] == [
         ("user", "Like this:"),
-        ("steps", "- an attachment of the user's was removed"),
+        ("steps", "- removed here: an image"),
     ]
 
 

@@ -1,4 +1,5 @@
 from planners.compaction.exchanges import exchange_starts, opening_end
+from planners.compaction.references import References
 from providers.content import Part
 from tests.planners.compaction.histories import call, exchange, message, reply, result, user
 
@@ -6,7 +7,7 @@ GO = user("Go.")
 
 
 def starts(*history, outputs=()):
-    return exchange_starts(history, frozenset(outputs))
+    return exchange_starts(history, frozenset(outputs), References(history).ties)
 
 
 def test_the_opening_runs_to_the_first_reply_to_the_user():
