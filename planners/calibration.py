@@ -4,6 +4,8 @@ Some of our counts are only guesses: those of files, of encrypted content and of
 provider has counted them, they are no reason to cut anything.
 """
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from planners.context import PlanContext, Scales
@@ -11,7 +13,7 @@ from planners.conversation.turn import fixed_digests
 from planners.draft import Draft
 from providers.parsing.tokens import BYTES_PER_TOKEN
 from providers.profiles.profile import Profile
-from providers.prompt import Prompt
+from providers.prompt import Prompt, Segment
 from providers.replies.reply import Reply
 from providers.replies.usage import Usage
 
@@ -27,10 +29,13 @@ def find_scale(context: PlanContext, sent: Prompt) -> float:
     previous, scales = context.match.previous, context.retry.scales
     if scales and sent.tokens:
         return scales.counted + (scales.guessed - scales.counted) * sent.messages.guessed / sent.tokens
-    if previous is None or not (counted := counted_messages(context, sent)):
-        return _usual_scale(context)
-    new = sum(segment.tokens for segment in sent.messages[counted:])
-    return (previous.tokens + new * previous.scale) / (sent.tokens or 1)
+    counted = counted_messages(context, sent)
+    scale = _scale_of_new(context, sent, counted)
+    if not (previous and counted):
+        return scale
+    return (
+        previous.tokens + sum(segment.tokens for segment in sent.messages[counted:]) * scale
+    ) / sent.tokens
 
 
 def counted_messages(context: PlanContext, sent: Prompt) -> int:
@@ -45,15 +50,21 @@ def counted_messages(context: PlanContext, sent: Prompt) -> int:
 
 def certain_tokens(context: PlanContext, draft: Draft) -> int:
     """The size of a draft without the guesses that the provider has not confirmed."""
-    return max(draft.tokens - round(_unconfirmed(context, draft.prompt) * _usual_scale(context)), 0)
+    if context.retry.scales or not draft.prompt.messages.guessed:
+        return draft.tokens
+    counted = counted_messages(context, draft.prompt)
+    unconfirmed = sum(segment.guessed for segment in draft.prompt.messages[counted:])
+    return draft.tokens - round(unconfirmed * _scale_of_new(context, draft.prompt, counted))
 
 
 def certain_scales(context: PlanContext, draft: Draft) -> Scales:
     """What spreads `certain_tokens` over the parts of a prompt."""
     tokens, sent = certain_tokens(context, draft), draft.prompt
-    if _unconfirmed(context, sent) == sent.messages.guessed:
-        return Scales(tokens / (sent.tokens - sent.messages.guessed), 0)
-    return explain_count(tokens, sent)
+    if context.retry.scales or any(
+        segment.guessed for segment in sent.messages[: counted_messages(context, sent)]
+    ):
+        return explain_count(tokens, sent)
+    return Scales(tokens / (sent.tokens - sent.messages.guessed), 0)
 
 
 def explain_count(reported: int, sent: Prompt) -> Scales:
@@ -65,18 +76,23 @@ def explain_count(reported: int, sent: Prompt) -> Scales:
     return Scales(scale, max(reported - (sent.tokens - guessed) * scale, 0) / guessed)
 
 
-def learn_scale(reported: int, sent: Prompt) -> float:
-    """The provider's tokens for each of ours in text. A difference is put down to our guesses first."""
-    if reported > sent.tokens and not sent.messages.unmeasured:
-        return (reported + _PRIOR_TOKENS) / (sent.tokens + _PRIOR_TOKENS)
-    return min((reported + _PRIOR_TOKENS) / (sent.tokens - sent.messages.guessed + _PRIOR_TOKENS), 1)
+def learn_scale(reported: int, sent: Prompt, new: Sequence[Segment] = ()) -> float:
+    """The provider's tokens for each of ours in text, from its count of a prompt without its `new` messages.
+
+    A difference is put down to our guesses first.
+    """
+    tokens = sent.tokens - sum(segment.tokens for segment in new)
+    if reported > tokens and not _may_be_far_larger(sent):
+        return (reported + _PRIOR_TOKENS) / (tokens + _PRIOR_TOKENS)
+    guessed = sent.messages.guessed - sum(segment.guessed for segment in new)
+    return min((reported + _PRIOR_TOKENS) / (tokens - guessed + _PRIOR_TOKENS), 1)
 
 
 def is_prompt_size(reported: int, sent: Prompt, profile: Profile) -> bool:
     """Whether a figure can be the size of this one prompt, whole."""
     least = (sent.tokens - sent.messages.guessed) * (_LEAST_UNTRUNCATED if profile.truncates else _LEAST)
     return least < reported and (
-        reported <= _MOST * (sent.tokens + _PRIOR_TOKENS) or sent.messages.unmeasured > 0
+        reported <= _MOST * (sent.tokens + _PRIOR_TOKENS) or _may_be_far_larger(sent)
     )
 
 
@@ -100,12 +116,14 @@ def reconcile_usage(reply: Reply, estimated_input: int) -> Usage:
     )
 
 
-def _usual_scale(context: PlanContext) -> float:
+def _may_be_far_larger(sent: Prompt) -> bool:
+    """A file can be of any size, and a provider may still read the user's messages before its summary."""
+    return bool(sent.messages.unmeasured or sent.messages.superseded)
+
+
+def _scale_of_new(context: PlanContext, sent: Prompt, counted: int) -> float:
+    """The stored scale is only a fallback: it may be from before the vocabulary was loaded."""
     previous = context.match.previous
-    return previous.scale if previous and previous.model == context.model else 1.0
-
-
-def _unconfirmed(context: PlanContext, sent: Prompt) -> int:
-    if context.retry.scales or not sent.messages.guessed:
-        return 0
-    return sum(segment.guessed for segment in sent.messages[counted_messages(context, sent) :])
+    if previous is None or previous.model != context.model:
+        return 1.0
+    return learn_scale(previous.tokens, sent, sent.messages[counted:]) if counted else previous.scale

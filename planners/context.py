@@ -10,6 +10,7 @@ from planners.caching.gaps import GapStats
 from planners.caching.statistics import Reuse, Tally, TrafficStats
 from planners.conversation.hints import Hints
 from planners.conversation.matching import Match
+from planners.conversation.turn import Turn
 from planners.edits.ledger_format import Head
 from planners.edits.model import Record
 from planners.edits.system_text import SystemText
@@ -121,6 +122,20 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
     def reuse_tally(self, misses: int | None) -> Tally:
         """Under these instructions, or if they are new, under all that were."""
         return (self.traffic.reuse if self.traffic else self.novel).tally(misses)
+
+    @cached_property
+    def continues_call(self) -> bool:
+        """Whether the provider demands the body of the request before, so that nothing new may be done."""
+        return self.prompt.dialect.continues_call(self.prompt)
+
+    @property
+    def continued_turn(self) -> Turn | None:
+        """That request, if this one repeats it."""
+        previous, match = self.match.previous, self.match
+        if not (self.continues_call and previous and previous is match.parent):
+            return None
+        is_same = previous.variant == self.variant and previous.received.count == match.shared_messages
+        return previous if is_same else None
 
     @cached_property
     def insertion_point(self) -> int:

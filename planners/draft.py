@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from planners.edits.model import NO_EDITS, Edits
+from providers.markers import Place
 from providers.prompt import Prompt
 
 
@@ -35,6 +36,7 @@ class Draft(Struct, frozen=True):
     scale: float = 1.0  # the provider's tokens for each of ours
     names: tuple[str, ...] = ()  # of all that it differs by, for `x-prefixd-edits`
     headers: dict[str, str] = {}
+    markers: tuple[Place, ...] = ()  # those that we added
     changes: tuple[Change, ...] = ()  # those decided on this request
     guard: GuardResult = GuardResult()
 

@@ -95,6 +95,8 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         else 0,
         unwritten=is_tail_unwritten(context, policy),
         pauses=policy.pauses,
+        markers=draft.markers,
+        long_ttl="long_ttl" in draft.names,
         tokens=draft.tokens,
         scale=previous.scale if previous and previous.model == context.model else 1.0,
         spent=previous.spent if previous else 0,

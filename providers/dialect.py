@@ -173,6 +173,10 @@ class Dialect(ABC):
                 return dumps(named.get("id") or named.get("previous_message_id") or held)
         return b""
 
+    def continues_call(self, prompt: Prompt) -> bool:
+        """Whether the request carries a token that is only taken with the body of an earlier one."""
+        return False
+
     def has_provider_tools(self, prompt: Prompt) -> bool:
         """Whether the provider might run a tool itself. A type that we do not know counts as its own."""
         tools = [rawjson.loads(tool.raw) for tool in prompt.tools] + self.later_tools(prompt)
@@ -232,6 +236,10 @@ class Dialect(ABC):
     def with_blocks_first(self, raw: bytes, blocks: Sequence[str]) -> bytes:
         content = [*(block.encode() for block in blocks), *self._blocks(rawjson.at(raw, ("content",)))]
         return rawjson.replaced(raw, ("content",), rawjson.array(content))
+
+    def takes_text(self, raw: bytes) -> bool:
+        """Whether `joined` has a place for text in this message."""
+        return rawjson.members(raw).get("content", b"")[:1] in (b'"', b"[")
 
     def joined(self, first: bytes, second: bytes) -> bytes:
         """One message with the content of both, for templates that demand alternating roles."""

@@ -6,6 +6,8 @@ anything, and the others are free ways to be found again.
 
 from itertools import islice
 
+from msgspec.structs import replace
+
 from planners.caching.write_policy import WritePolicy
 from planners.context import PlanContext
 from planners.draft import Draft
@@ -33,6 +35,8 @@ def add_breakpoints(context: PlanContext, policy: WritePolicy, draft: Draft) -> 
     if profile.cache == "automatic" or not context.hints.caching:
         return draft
     placement = _Placement(context, policy, draft)
+    if context.continues_call:
+        return placement.repeat()
     return placement.markers() if profile.cache == "markers" else placement.breakpoints()
 
 
@@ -48,7 +52,6 @@ class _Placement:
 
     def markers(self) -> Draft:
         """Nothing is cached without a marker."""
-        prompt, marks, long = self.prompt, self.prompt.marks, self.profile.long_lifetime
         wanted = [
             *self._last_write(),
             *self._newest(),
@@ -56,8 +59,19 @@ class _Placement:
             *self._before_moved(),
             *self._shared(),
         ]
-        places = self._choose([*wanted, *self._before_closing(), *self._fallbacks()], len(marks))
-        if long and self.policy.pauses.long and not any(marks) and (marks or places):
+        places = self._choose([*wanted, *self._before_closing(), *self._fallbacks()], len(self.prompt.marks))
+        return self._mark(places, self.policy.pauses.long)
+
+    def repeat(self) -> Draft:
+        """The markers of the call that this one continues."""
+        turn = self.context.continued_turn
+        if turn is None or turn.sent.shared_messages(self.messages) < turn.sent.count:
+            return self.draft
+        return self._mark([Place(*place) for place in turn.markers], turn.long_ttl)
+
+    def _mark(self, places: list[Place], long_ttl: bool) -> Draft:
+        prompt, marks, long = self.prompt, self.prompt.marks, self.profile.long_lifetime
+        if long and long_ttl and not any(marks) and (marks or places):
             prompt = add_markers(set_lifetimes(prompt, long.name), places, "markers", long.name)
             return self._with_markers(prompt, places, "long_ttl")
         for place in places:
@@ -189,4 +203,5 @@ class _Placement:
         return next(iter(later + self.dialect.request_marks(self.prompt)), "")
 
     def _with_markers(self, prompt: Prompt, places: list[Place], *names: str) -> Draft:
-        return self.draft.with_prompt(prompt, *(["breakpoints"] if places else []), *names)
+        draft = self.draft.with_prompt(prompt, *(["breakpoints"] if places else []), *names)
+        return replace(draft, markers=tuple(places))

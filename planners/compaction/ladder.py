@@ -188,7 +188,7 @@ class _Ladder:
         )
         retained = self._retained(end)
         digested = list(self.history)
-        for index in (*range(self.start, min(self.read_from, end)), *retained):
+        for index in (*range(self.start, self.read_from), *retained):
             digested[index] = Message(digested[index].role, ())
         digest = write_digest(
             digested, range(self.start, end), self.outputs, budget, self.checkpoint, self.goal.archive_tools

@@ -20,6 +20,8 @@ def inherit(context: PlanContext) -> Edits:
     parent, edits = context.match.parent, context.head.edits
     if parent is None or parent.dialect != context.prompt.dialect.name or edits is NO_EDITS:
         return NO_EDITS
+    if context.continued_turn:
+        return edits
     edits = _for_this_history(context, parent, edits)
     return edits if context.match.proven else _without_proof(context, parent, edits)
 

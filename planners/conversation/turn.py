@@ -94,6 +94,8 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     written: int = 0  # and wrote this many of its messages
     pauses: Pauses = Pauses()
     calls_tool: bool = False  # its reply did
+    markers: tuple[tuple[int, int, int], ...] = ()  # the places of ours, for a call that continues this one
+    long_ttl: bool = False
 
     # Sizes.
     tokens: int = 0  # of the prompt as sent; the provider's count when `counted`

@@ -80,6 +80,7 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     compaction: Compaction | None = None
     records: tuple[Record, ...] = ()
     delimiter: str = ""
+    folds_records: bool = False  # into a tool result, where the profile asks. The first release did not
     placeholders: tuple[bytes, ...] = ()  # slots of the instructions
     pin: Pin | None = None
     tools: tuple[str, ...] = ()  # as first sent, in JSON

@@ -123,18 +123,23 @@ def _edit_history(context: PlanContext, draft: Draft, moved: str) -> Draft:
 
 
 def serialise(context: PlanContext, sent: Prompt) -> bytes:
-    if context.profile.strict_turns and sent.messages is not context.prompt.messages:
+    profile, stored = context.profile, context.head.edits
+    folds_records = profile.user_ends_round and (stored.folds_records or not stored.delimiter)
+    if (profile.strict_turns or folds_records) and sent.messages is not context.prompt.messages:
         sent = replace(sent, messages=Segments(_merge_insertions(context, sent.messages.segments)))
     return sent.dialect.write(sent)
 
 
 def _merge_insertions(context: PlanContext, segments: list[Segment]) -> list[Segment]:
-    """Fold what we inserted into its neighbours, for templates that demand alternating roles."""
+    """Fold what we inserted into its neighbours, where a template cannot take it as a message of its own."""
     dialect, result = context.prompt.dialect, segments[:1]
     for before, segment in pairwise(segments):
         last = result[-1]
         in_one_turn = last.role in ("user", "tool") and segment.role == "user"
-        if in_one_turn and (before.ours or segment.ours) and not (last.lasting or segment.lasting):
+        in_round = last.role == "tool" and segment.ours == "records"
+        must_fold = (before.ours or segment.ours) if context.profile.strict_turns else in_round
+        is_wanted = in_one_turn and must_fold and not (last.lasting or segment.lasting)
+        if is_wanted and (last.markable or dialect.takes_text(last.raw)):
             join = partial(dialect.joined, last.raw, segment.raw)
             result[-1] = context.segmenter.build(dialect, ("joined", last.key, segment.key), join)
         else:

@@ -46,6 +46,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     instructions_cached: bool = True
     late_system: bool = False  # a system or developer message may follow the opening
     strict_turns: bool = True  # a user message may not follow a user or tool message
+    user_ends_round: bool = False  # a user message after a tool result costs the round its reasoning
     bound_reasoning: Literal["no", "refused", "dropped"] = "no"  # its fate after an edited prefix
     signed_calls: bool = False  # a tool call is refused without the signature of the reasoning behind it
     restrict_tools: bool = False  # `allowed_tools` narrows the list without changing it

@@ -87,6 +87,7 @@ class Reading(ABC):
             self._counts = merge_counts(self._counts, usage)
             self._reply.usage = read_usage(self._counts, cache_apart=self.counts_cache_apart)
             self._reply.cost = read_cost(self._counts)
+            self._reply.ran_tools |= any(as_object(usage.get("server_tool_use")).values())
 
     def add_stored(self, name: object) -> None:
         stored = self._reply.stored

@@ -99,6 +99,15 @@ class Pipeline:
 
     async def _plan(self, call: Call, context: PlanContext, draft: Draft) -> Attempt:
         """`draft.edits` are those inherited, or those of the attempt before."""
+        if context.continues_call:
+            draft = await self._render(call, context, draft, draft.edits)
+        else:
+            draft = await self._edit(call, context, draft)
+        if refusal := attempts.missing_checkpoint(context, draft):
+            return attempts.make_refused(call, refusal, draft.guard)
+        return await self._commit(call, context, draft)
+
+    async def _edit(self, call: Call, context: PlanContext, draft: Draft) -> Draft:
         edits = await call.compute(_run_editors, call, context, draft.edits)
         draft = await self._render(call, context, draft, edits)
         with call.stage("compaction"):
@@ -106,9 +115,7 @@ class Pipeline:
         if self.recall and not context.retry.remedies:
             with call.stage("recall"):
                 draft = await self._recall(call, context, draft, self.recall)
-        if refusal := attempts.missing_checkpoint(context, draft):
-            return attempts.make_refused(call, refusal, draft.guard)
-        return await self._commit(call, context, draft)
+        return draft
 
     async def _first_attempt(self, call: Call, observing: bool) -> Attempt:
         if stored := call.request.stored:
@@ -153,7 +160,7 @@ class Pipeline:
         """If these edits give no valid prompt, keep only the cut; failing that, the client's own prompt."""
         before = draft.edits
         if (edits.records or edits.placeholders) and not edits.delimiter:
-            edits = replace(edits, delimiter=await self._secret(call))
+            edits = replace(edits, delimiter=await self._secret(call), folds_records=True)
         for candidate in (edits, Edits(compaction=before.compaction) if before.compaction else NO_EDITS):
             with call.stage("validation"):
                 candidate = reasoning.after_edit(context, before, candidate)
@@ -242,7 +249,9 @@ def _finish(call: Call, context: PlanContext, draft: Draft, head: Head, entry: b
             if finished.prompt is not draft.prompt:
                 check_markers(context.prompt, finished.prompt, context.profile)
             draft = finished
-    return attempts.make_planned(call, make_plan(context, policy, draft, head, entry), managed=True)
+    return attempts.make_planned(
+        call, make_plan(context, policy, draft, head, entry), managed=not context.continues_call
+    )
 
 
 def _finish_unedited(call: Call, context: PlanContext, draft: Draft, head: Head) -> Attempt:

@@ -22,7 +22,7 @@ def chat_blocks():
         "reasoning_details": [{"type": "reasoning.text", "signature": "s"}],
     }
     shown = [
-        {"type": "input_audio", "input_audio": {"data": encoded(wav(1)), "format": "wav"}},
+        {"type": "input_audio", "input_audio": {"data": encoded(wav(1, rate=500)), "format": "wav"}},
         {"type": "file", "file": {"file_data": data_url("text/plain", b"Notes"), "filename": "a.txt"}},
         NOVEL,
         {"type": "image_url", "image_url": {"url": data_url("image/png", PICTURE)}},
@@ -69,8 +69,8 @@ def converse(dialect, step, proxy, provider):
         said("user", [attachment(dialect, "task.pdf", data=pdf(1)), text(dialect, step)]),
         *blocks(),
     ]
-    repeats = (item for n in range(20) for item in tool_round(dialect, f"c{n}", filler("same", 1500)))
-    talk.history += repeats if step == "stubs" else reads(dialect, "file", 20)
+    repeats = (item for n in range(30) for item in tool_round(dialect, f"c{n}", filler("same", 1500)))
+    talk.history += repeats if step == "stubs" else reads(dialect, "file", 30)
     talk.history += [*reads(dialect, "last", 2, 1000), *blocks()]
     for turn in range(4):
         talk.system = f"Now: 10:0{turn}\n{filler('Rules', 300)}"
@@ -88,7 +88,7 @@ def converse(dialect, step, proxy, provider):
 
 
 def main(name, command):
-    with released_proxy(name, {"max_tokens": 16_000}, command=(command,)) as (proxy, provider, sample):
+    with released_proxy(name, {"max_tokens": 24_000}, command=(command,)) as (proxy, provider, sample):
         steps = ((dialect, step) for dialect in ROUTES for step in ("stubs", "digest"))
         sample["conversations"] = [converse(*step, proxy, provider) for step in steps]
 

@@ -42,6 +42,14 @@ def test_blocks_that_were_opaque_keep_their_digests_and_their_stubs(sample, prov
         assert provider.last.raw.decode() == talk["sent"]
 
 
+def test_a_record_that_followed_a_tool_result_is_not_folded_into_it(sample, start_proxy, provider, tmp_path):
+    profiles = [{"late_system": False, "user_ends_round": True}]
+    proxy = start_proxy(store=f"sqlite:///{tmp_path / 'released.db'}", tenant="acme", profiles=profiles)
+    talk = sample["conversations"][0]
+    proxy.http.post(ROUTES[talk["dialect"]], content=json.dumps(talk["request"]), headers=HEADERS)
+    assert len(provider.last.body["messages"]) == len(json.loads(talk["sent"])["messages"])
+
+
 def test_checkpoints_memories_and_the_journal_open(sample):
     def get(path):
         return sample["proxy"].http.get(f"/prefixd/v1/{path}").raise_for_status().json()

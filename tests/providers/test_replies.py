@@ -159,14 +159,14 @@ def test_whole_bodies():
     assert (reply.usage, reply.context_tokens) == (Usage(10, 60, 30, 20, 1), None)
 
 
-def test_iterations_are_all_billed_and_the_last_message_is_the_context():
+def test_iterations_are_all_billed_and_the_first_read_the_prompt():
     last = {"input_tokens": 20, "cache_read_input_tokens": 5, "output_tokens": 7}
     iterations = [
-        {"type": "message", **last},
         {"type": "compaction", "input_tokens": 900, "output_tokens": 50},
+        {"type": "message", **last},
     ]
     reply = read(MESSAGES, {"content": [], "usage": {**last, "iterations": iterations}})
-    assert (reply.usage, reply.context_tokens) == (Usage(920, 5, output=57), 25)
+    assert (reply.usage, reply.context_tokens) == (Usage(920, 5, output=57), 900)
 
 
 @each_dialect

@@ -61,6 +61,16 @@ def check_markers(request):
         )
 
 
+def check_continuation(request, received):
+    """A token is the number of the request that it continues, whose body this one must repeat."""
+    body = request.body
+    if token := body.get("fallback_credit_token") or body.get("resumption", {}).get("token"):
+        earlier = received[int(token)].body
+        repeated = body | {"messages": body["messages"][: len(earlier["messages"])]}
+        for name in (body.keys() | earlier.keys()) - {"model", "fallback_credit_token", "resumption"}:
+            refuse_if(repeated.get(name) != earlier.get(name), f"{name}: differs from the earlier request")
+
+
 def signature_after(request):
     """The signature of a thinking block that answers this request."""
     prefix, previous = "", ""

@@ -13,6 +13,8 @@ class Model:
     binds_thinking: bool = False
     instructions_last: bool = False
     signs_calls: bool = False
+    drops_late_system: bool = False  # its chat template does, without an error
+    drops_earlier_reasoning: bool = False  # all before the last user message
 
 
 def model_named(name):
@@ -22,7 +24,12 @@ def model_named(name):
         version = (int(found[1]), int(found[2] or 0))
         cache = "breakpoints" if version >= (5, 6) else "automatic"
         return Model(cache, openai=True, instructions_last=version >= (6, 2))
-    return Model(min_tokens=0, signs_calls=name.startswith("gemini-3"))
+    return Model(
+        min_tokens=0,
+        signs_calls=name.startswith("gemini-3"),
+        drops_late_system=bool(re.search("gpt-oss|MiniMax", name)),
+        drops_earlier_reasoning=name.startswith("qwen3"),
+    )
 
 
 def _claude(family, version):

@@ -65,7 +65,7 @@ def _all_blocks(dialect, body, model):
         if not tool.get("defer_loading")
     ]
     if dialect == "chat":
-        return tools + _chat(body)
+        return tools + _chat(body, model)
     if dialect == "messages":
         return tools + _messages(body)
     instructions = _content("system", body.get("instructions") or None, "instructions")
@@ -92,14 +92,17 @@ def _lines(blocks):
     return [ascii(line[at : at + 160]) for line in lines for at in range(0, len(line) + 1, 160)]
 
 
-def _chat(body):
+def _chat(body, model):
     blocks = []
+    asked = max((at for at, message in enumerate(body["messages"]) if message["role"] == "user"), default=0)
     for index, message in enumerate(body["messages"]):
         role, path = message["role"], f"messages.{index}"
+        if model.drops_late_system and index and role in ("system", "developer"):
+            continue
         own = _content(role, message.get("content") or None, f"{path}.content")
         if role == "tool":
             own.insert(0, Block(role, "result", "", message["tool_call_id"], path=path))
-        if message.get("reasoning_content"):
+        if message.get("reasoning_content") and not (model.drops_earlier_reasoning and index < asked):
             own.insert(0, Block(role, "reasoning", message["reasoning_content"], path=path))
         for entry in message.get("reasoning_details") or message.get("thinking_blocks") or []:
             text = entry.get("text") or entry.get("thinking", "")

@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 from tests.support import wire
-from tests.support.anthropic_rules import check_markers, check_messages, signature_after
+from tests.support.anthropic_rules import check_continuation, check_markers, check_messages, signature_after
 from tests.support.cache import PromptCache
 from tests.support.gateway_rules import check_signatures
 from tests.support.loopback import LoopbackServer
@@ -143,6 +143,7 @@ class FakeProvider:
         refuse_if(not request.body.get("model"), "You must provide a model parameter.")
         if request.dialect == "messages":
             check_messages(request)
+            check_continuation(request, self.received)
         elif request.dialect == "responses":
             check_responses(request, self._reasoning_of)
         else:

@@ -121,7 +121,8 @@ class MessagesReading(Reading):
             return
         billed, reasoning = sum_usage(passes), reply.usage.reasoning if reply.usage else 0
         reply.usage, reply.passes = replace(billed, reasoning=min(reasoning, billed.output)), passes
-        context = next((each.usage.input for each in reversed(passes) if each.kind == "reply"), billed.input)
+        # Later passes read a summary of the prompt, or what the reply has added to it.
+        context = next((each.usage.input for each in passes if each.kind != "advice"), billed.input)
         reply.context_tokens = None if context == billed.input else context
 
 

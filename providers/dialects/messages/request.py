@@ -95,6 +95,11 @@ class Messages(Dialect):
     def without_citations(self, raw: bytes, positions: Collection[str]) -> bytes:
         return citations.without_citations(raw, positions)
 
+    def continues_call(self, prompt: Prompt) -> bool:
+        return bool(
+            as_object(prompt.value("resumption")).get("token") or prompt.value("fallback_credit_token")
+        )
+
     def is_function(self, tool: dict[str, Any]) -> bool:
         return tool.get("type") in (None, "custom")
 
@@ -150,6 +155,7 @@ class Messages(Dialect):
 
     def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
         budget = as_count(as_object(prompt.value("thinking")).get("budget_tokens")) or 0
+        prompt = prompt.with_field("resumption", None).with_field("fallback_credit_token", None)
         return super().side_call(prompt, max_tokens + budget)
 
     def tool_change(self, added: Sequence[bytes], removed: Sequence[str]) -> bytes | None:

@@ -106,6 +106,10 @@ class Responses(Dialect):
         items = [{"role": "developer", "content": instructions}, {"role": "user", "content": text}]
         return dumps({"model": model, "input": items, "max_output_tokens": max_tokens, "store": False})
 
+    def takes_text(self, raw: bytes) -> bool:
+        item = rawjson.loads(raw)
+        return type_of(item) in ("message", *OUTPUTS) or isinstance(item.get("output"), str)
+
     def without_reasoning(self, raw: bytes) -> bytes:
         """An item that keeps its id is refused once the reasoning before it is gone."""
         kind = type_of(rawjson.loads(raw))

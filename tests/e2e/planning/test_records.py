@@ -106,6 +106,36 @@ def test_a_template_that_refuses_a_late_system_message_gets_user_text(start_prox
     assert len(provider.refusals) == 1
 
 
+@pytest.mark.parametrize("model", ["openai/gpt-oss-20b", "MiniMax-M2"])
+def test_a_local_model_at_the_openai_url_gets_no_late_system_message(model, start_proxy, provider):
+    state(
+        Conversation("chat", start_proxy(), model=model, system="Be brief."), {"key": "mood", "body": "calm"}
+    )
+    assert "calm" in provider.last.text
+
+
+@pytest.mark.parametrize("kind", ["groq", "deepseek", "openai"])
+def test_a_record_after_a_tool_result_leaves_the_round_its_reasoning(kind, start_proxy, provider):
+    talk = Conversation(
+        "chat", start_proxy(upstream_kind=kind), model="qwen3-32b", tools=["read"], headers=SESSION
+    )
+    provider.call("read")
+    talk.say("Read it.")
+    talk.history[-1]["reasoning_content"] = "The file first."
+    talk.answer_tools("ok", prefixd={"records": [{"key": "mood", "body": "calm"}]})
+    assert "calm" in provider.last.text and "The file first." in provider.last.text
+    talk.say("Go on.")
+    assert role_of(provider.last, "calm") == "tool"
+
+
+def test_a_result_with_no_place_for_text_is_followed_by_the_record(start_proxy, provider):
+    talk = Conversation("responses", start_proxy(upstream_kind="vllm"), model="house", headers=SESSION)
+    output = {"type": "shell_call_output", "call_id": "a", "output": [{"stdout": "ok"}]}
+    talk.history += [{"role": "user", "content": "List."}, {"type": "shell_call", "call_id": "a"}, output]
+    talk.send(prefixd={"records": [{"key": "mood", "body": "calm"}]})
+    assert provider.last.body["input"][-2] == output and role_of(provider.last, "calm") == "user"
+
+
 def test_an_unknown_server_gets_alternating_roles(start_proxy, provider):
     talk = Conversation("chat", start_proxy(upstream_kind="generic"), model="house", headers=SESSION)
     for mood in ("calm", "tense"):
