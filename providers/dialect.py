@@ -192,9 +192,10 @@ class Dialect(ABC):
         return string(as_object(tool).get("type") or "custom").startswith(self.client_tool_types)
 
     def reply_parts(self, answer: bytes) -> list[Part]:
-        """What a whole, unstreamed answer holds."""
+        """What a whole, unstreamed answer holds. A block of an unknown type has its JSON as its text."""
         items = self.reply_items(as_object(load(answer)))
-        return [located.part for item in items for located in self.locate(item)]
+        located = (each for item in items for each in self.locate(item))
+        return [(each.part.kind == "other" and each.identity) or each.part for each in located]
 
     @abstractmethod
     def reply_items(self, answer: Object) -> list[Object]:

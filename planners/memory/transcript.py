@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from planners.compaction.arguments import render_arguments
-from planners.compaction.tool_output import tool_outputs
+from planners.compaction.tool_output import is_spoken, tool_outputs
 from planners.memory.terms import terms
 from providers.content import MEDIA, Message
 
@@ -126,7 +126,7 @@ def _sections(history: Sequence[Message]) -> Iterator[tuple[str, str]]:
             elif part.kind == "result" or part.ref in calls:
                 title = f"output of {calls.get(part.ref, 'a tool')}"
             else:
-                title = speaker if part.kind == "text" else part.kind
+                title = part.kind if part.kind != "text" else speaker if is_spoken(part) else "tool output"
             if part.kind in MEDIA:
                 text = f"({part.kind}, which cannot be shown as text) {part.name}".strip()
             if text and part.kind in ("text", "call", "result", "document", "summary", *MEDIA):

@@ -36,9 +36,9 @@ class Action(Struct, frozen=True, omit_defaults=True):
 def action_in(parts: Iterable[Part]) -> Action:
     calls, texts = [], []
     for part in parts:
-        if part.kind == "call":
+        if part.kind == "call" and not part.hosted:
             calls.append((part.name, _as_json(part.text) or part.text))
-        elif part.kind == "other" and part.ref:  # a call of a built-in tool that the client runs
+        elif part.kind == "other" and part.ref:  # a call of a type that we do not know
             calls.append(("", part.text.replace(part.ref, "")))
         elif part.kind in ("text", "other"):
             texts.append(part.text)

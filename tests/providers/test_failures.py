@@ -205,6 +205,15 @@ def test_a_refused_field_is_named_and_the_echoed_request_is_not_read(error):
         (400, body("messages.1.content.0: Invalid `signature` in `thinking` block."), "stale_reasoning"),
         (400, body("could not be verified", code="invalid_encrypted_content"), "stale_reasoning"),
         (500, body("Jinja Exception: System message must be at the beginning."), "late_system"),
+        (
+            400,
+            body(
+                "Provider returned error",
+                metadata={"raw": body("Invalid `signature` in `thinking` block").decode()},
+            ),
+            "stale_reasoning",
+        ),
+        (400, body("Invalid thought signature."), "stale_reasoning"),
         (400, body("Unexpected role 'system' after role 'tool'"), "late_system"),
         (400, body("Unexpected role 'user' after role 'tool'"), "role_order"),
         (500, body("Conversation roles must alternate user/assistant/user/assistant/..."), "role_order"),

@@ -1,8 +1,11 @@
 """When two answers agree, and what the counts come to."""
 
+import json
+
 import pytest
 
 from providers.content import Part
+from providers.dialects import BY_NAME
 from proxy.verify.actions import action_in, same_action, same_tools
 from proxy.verify.findings import share, sign_test
 
@@ -49,3 +52,14 @@ def test_intervals_and_the_sign_test_match_known_values():
     assert (share(8, 10).low, share(8, 10).high) == pytest.approx((0.4902, 0.9433), abs=1e-4)
     assert (share(0, 10).low, share(10, 10).high) == (0, 1)
     assert [sign_test(5, 0), sign_test(8, 2), sign_test(0, 0)] == [1 / 32, 56 / 1024, 1]
+
+
+@pytest.mark.parametrize("kind", ["shell_call", "hologram_call"])
+def test_a_built_in_tool_is_an_action_unless_the_provider_ran_it(kind):
+    def action(call_id, command):
+        search = {"type": "web_search_call", "id": call_id, "action": {"query": call_id}}
+        call = {"type": kind, "call_id": call_id, "action": {"commands": [command]}}
+        return action_in(BY_NAME["responses"].reply_parts(json.dumps({"output": [search, call]}).encode()))
+
+    assert same_action(action("id_1", "ls"), action("id_2", "ls"))
+    assert not same_action(action("id_1", "ls"), action("id_1", "pwd"))
