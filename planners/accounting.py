@@ -7,10 +7,12 @@ from planners.caching import baseline
 from planners.caching.traffic import fixed_is_warm
 from planners.caching.ttl import lifetime_seconds
 from planners.calibration import answered_size, learn_scale, reconcile_usage
+from planners.conversation.chain import ChainedPlan
 from planners.conversation.matching import fingerprint, is_unique
 from planners.conversation.turn import Turn
 from planners.plan import Plan
 from providers.profiles.prices import Charge, rates_for, relative_cost
+from providers.profiles.profile import Profile
 from providers.replies.reply import Reply
 from providers.replies.usage import Usage
 
@@ -26,9 +28,9 @@ class Bill(Struct, frozen=True):
     usage: Usage = Usage(source="estimated")
     cost: float | None = None
     direct_cost: float | None = None  # an estimate for the same request without prefixd
-    miss_cost: float | None = None  # an estimate of what its reset added to `cost`
     pause_savings: float = 0.0  # what our longer lifetime or keep-warm calls saved it, less the dearer write
     provider_missed: bool = False  # nothing changed, yet the provider read little from its cache
+    charge: Charge | None = None
 
 
 UNBILLED = Bill(Usage(source="pending"))  # of a response that is still running in the background
@@ -46,20 +48,26 @@ def usage_of(plan: Plan, reply: Reply) -> Usage:
 def price_call(plan: Plan, charge: Charge) -> Bill:
     profile, usage = plan.context.profile, charge.prompt_usage
     expected = plan.sent.tokens * _scale(plan, usage) if plan.sent.reset == "none" else 0
-    large = expected >= max(profile.min_tokens, profile.block_tokens, _LEAST_HIT) * 2
-    missed = large and usage.cache_read < expected * _MISSED
+    missed = _fell_short(profile, usage, expected)
     provider_missed = missed and profile.reports_cache and usage.source == "provider" and _was_cacheable(plan)
     if (dollars := charge.dollars) is None:
-        return Bill(charge.usage, provider_missed=provider_missed)
+        return Bill(charge.usage, provider_missed=provider_missed, charge=charge)
     same_bill = _BILL_NEUTRAL.issuperset(plan.draft.names) and plan.sent.reset == plan.received.reset
     direct = dollars
     if not same_bill:
         unedited = _direct_cost(plan, usage, usage.cache_read / expected if missed else 1)
         direct = max(0, dollars + (unedited - relative_cost(profile, usage)) * charge.factor)
-    was_reset = provider_missed or plan.sent.reset not in ("none", "cache_disabled")
-    miss = _miss_cost(plan, usage) if was_reset else None
     pauses = _pause_savings(plan, usage) * charge.factor
-    return Bill(charge.usage, dollars, direct, miss and miss * charge.factor, pauses, provider_missed)
+    return Bill(charge.usage, dollars, direct, pauses, provider_missed, charge)
+
+
+def price_relayed(chained: ChainedPlan | None, charge: Charge) -> Bill:
+    """It went out as it came, so it cost what it would have direct."""
+    missed = False
+    if chained and chained.sent.reset == "none" and chained.profile.cache != "markers":
+        is_told = chained.profile.reports_cache and charge.usage.source == "provider"
+        missed = is_told and _fell_short(chained.profile, charge.prompt_usage, chained.sent.tokens)
+    return Bill(charge.usage, charge.dollars, charge.dollars, provider_missed=missed, charge=charge)
 
 
 def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -> Turn:
@@ -76,6 +84,11 @@ def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -
         reply_text=fingerprint(reply.text) if reply.complete else b"",
         spent=turn.spent + usage.input + usage.output,
     )
+
+
+def _fell_short(profile: Profile, usage: Usage, expected: float) -> bool:
+    large = expected >= max(profile.min_tokens, profile.block_tokens, _LEAST_HIT) * 2
+    return large and usage.cache_read < expected * _MISSED
 
 
 def _scale(plan: Plan, usage: Usage) -> float:
@@ -95,19 +108,6 @@ def _direct_cost(plan: Plan, usage: Usage, hit_ratio: float) -> float:
         fixed_is_warm=fixed_is_warm(context, context.prompt, "received"),
     )
     return relative_cost(context.profile, direct)
-
-
-def _miss_cost(plan: Plan, usage: Usage) -> float | None:
-    previous, sent = plan.context.match.previous, plan.draft.prompt
-    if previous is None:
-        return None
-    held = previous.tokens
-    if plan.sent.reset == "message_prefix_changed":  # `previous` may be as old as the message that changed
-        settled = sent.messages.tokens_before(sent.messages.newest_exchange)
-        held = max(held, round((sent.fixed_tokens + settled) * _scale(plan, usage)))
-    rates = rates_for(plan.context.profile, usage.input)
-    lost = max(0, min(held, usage.input) - usage.cache_read)
-    return lost * ((rates.cache_write if usage.cache_write else rates.input) - rates.cache_read) / 1e6
 
 
 def _pause_savings(plan: Plan, usage: Usage) -> float:

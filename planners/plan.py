@@ -8,6 +8,7 @@ from planners.caching.misses import Observation, as_last_seen, compute_epoch, ob
 from planners.caching.write_policy import WritePolicy, is_tail_unwritten
 from planners.context import PlanContext
 from planners.conversation.turn import SHORT, TURN_VERSION, Turn, outline
+from planners.conversation.window import is_sliding
 from planners.draft import Draft
 from planners.edits.ledger_format import Head
 from providers.markers import MESSAGES
@@ -83,12 +84,13 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         else outline(sent, _REWRITTEN_DEPTH if rearranged and rearranged.at else depth),
         provisional=_provisional_text(context, draft),
         compaction=compaction.id if compaction else "",
-        key=_key_digest(sent, *draft.headers.values()),
-        client_key=_key_digest(prompt),
+        key=key_digest(sent, *draft.headers.values()),
+        client_key=key_digest(prompt),
         settings=prompt.dialect.settings_digest(prompt)[:SHORT],
         caching=context.hints.caching,
         warm_until=context.now + lifetime if lifetime else None,
         rewrites=policy.rewrites_tail,
+        slides=is_sliding(context) or bool(previous and previous.slides),
         misses=policy.misses,
         written=policy.last_write.position + 1
         if policy.last_write and policy.last_write.lane == MESSAGES
@@ -115,6 +117,6 @@ def _provisional_text(context: PlanContext, draft: Draft) -> int:
     return next((index for index in newest if messages[index].ours == "records"), 0)
 
 
-def _key_digest(prompt: Prompt, *headers: str) -> bytes:
+def key_digest(prompt: Prompt, *headers: str) -> bytes:
     key = prompt.dialect.cache_key(prompt)
     return digest(key or b"null", *headers)[:SHORT] if key or headers else b""

@@ -63,6 +63,7 @@ class Dialect(ABC):
     output_limit_keys: tuple[str, ...]  # the preferred one first
     settings_keys: tuple[str, ...]  # options that the provider renders into the prefix
     stateful_keys: tuple[str, ...] = ()  # with any of these the provider holds the history
+    chain_holds_set_up = False  # and the tools, instructions and settings, which later requests leave out
     provider_tool_keys: tuple[str, ...] = ()  # with any of these the provider runs tools of its own
     client_tool_types: tuple[str, ...] = ("function", "custom")  # how their types begin
     tools_take_markers = False

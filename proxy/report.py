@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from planners.diagnosis.findings import Opportunity
 from planners.draft import Change
 from providers.replies.usage import Usage
 
@@ -43,6 +44,7 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     common_tokens: int = 0
     broke_lane: str = ""  # the first segment that differs from the request before, as received
     broke_segment: int | None = None
+    broke_line: int | None = None  # in that segment, from 1; in a message or tool only with prompt capture
     received_reset: str = "none"  # what would have happened without us
     received_common_tokens: int = 0
     diff: str = ""
@@ -59,6 +61,8 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     cost: float | None = None  # dollars; None when the model has no price
     direct_cost: float | None = None  # an estimate for the same request without prefixd
     miss_cost: float | None = None  # an estimate of what the reset added to `cost`
+    lost_tokens: int | None = None  # that it would have read but for the reset
+    opportunities: list[Opportunity] = []
     pause_savings: float = 0.0  # the part of its savings, or its loss, that is due to our cover for pauses
 
     @property

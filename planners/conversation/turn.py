@@ -89,6 +89,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     unanswered_reset: str = ""  # its reset reason, until it is answered, for a retry to repeat
     direct_ends: tuple[DirectEnd, ...] = ()  # where the provider would hold entries without us
     rewrites: bool = False  # the client has rewritten its tail
+    slides: bool = False  # the client has dropped its oldest messages
     misses: int = 0  # requests in a row, up to this one, that could not read all of the one before
     unwritten: bool = False  # we kept its tail out of the cache
     written: int = 0  # and wrote this many of its messages

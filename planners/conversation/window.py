@@ -5,10 +5,12 @@ That is text which the request does not hold, so it needs certainty about whose 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import sqrt
 
 from planners.compaction.triggers import find_limits
 from planners.context import PlanContext
 from planners.conversation.tails import echoes_reply
+from planners.conversation.turn import short_digests
 from planners.edits.validation import is_valid_history
 from planners.sharing.gains import is_cacheable
 from providers.profiles.prices import rates_for
@@ -33,6 +35,43 @@ def may_hold(context: PlanContext) -> bool:
     return is_sliding(context) and context.may_start_text_edit and (context.hints.named or match.rivals == 0)
 
 
+def has_slid(context: PlanContext) -> bool:
+    """Whether a window that is not held has moved once more, as far as the stored outline shows."""
+    previous, messages = context.match.previous, context.prompt.messages
+    if (
+        not (previous and previous.slides and is_sliding(context))
+        or context.unheld
+        or context.changed_template
+    ):
+        return False
+    kept, named = (
+        short_digests(messages[context.match.shared_messages : messages.newest_exchange]),
+        previous.received.newest,
+    )
+    is_same_rest = bool(kept) and (named.endswith(kept) or kept.endswith(named))
+    return is_same_rest and previous.received.count > messages.newest_exchange
+
+
+def could_hold(context: PlanContext) -> bool:
+    """Whether a window that has slid would count as certain. A stream's text is read only when holding."""
+    previous, messages = context.match.previous, context.prompt.messages
+    assert previous
+    by_id, by_text = echoes_reply(context.prompt, previous)
+    kept = messages[context.match.shared_messages : messages.newest_exchange]
+    is_unread = not (previous.reply_text or context.policy.hold_window)
+    return may_hold(context) and _is_certain(context, kept, by_id, by_text or is_unread)
+
+
+def turns_between_steps(context: PlanContext, dropped: float) -> int:
+    """What `_pays` comes to, for a window that drops so many tokens a turn."""
+    prompt, rates = context.prompt, rates_for(context.profile, context.prompt.tokens)
+    if not dropped or not is_cacheable(context, prompt.tokens):
+        return 0
+    doubled = prompt.messages.tokens / dropped
+    gain = max(0, rates.cache_write - rates.cache_read)
+    return int(min(doubled, sqrt(2 * doubled * gain / rates.cache_read) if rates.cache_read else doubled))
+
+
 def hold_window(context: PlanContext, stored: Sequence[Segment]) -> Prompt | None:
     """The prompt with what was dropped from the `stored` history. None if the window should move on."""
     previous, prompt = context.match.previous, context.prompt
@@ -46,7 +85,8 @@ def hold_window(context: PlanContext, stored: Sequence[Segment]) -> Prompt | Non
     restored = replace(
         prompt, messages=Segments([*before[: dropped.stop], *prompt.messages[dropped.start :]])
     )
-    if not (_is_certain(context, kept) and _pays(context, held) and is_valid_history(prompt, restored)):
+    is_certain = _is_certain(context, kept, *echoes_reply(prompt, previous))
+    if not (is_certain and _pays(context, held) and is_valid_history(prompt, restored)):
         return None
     over_limit = find_limits(context).tripped(round(restored.tokens * previous.scale), restored.size)
     return (
@@ -68,11 +108,10 @@ def _find_dropped(before: Segments, now: Segments) -> range | None:
     return range(start, end) if start < end < len(before) and same_rest else None
 
 
-def _is_certain(context: PlanContext, kept: Sequence[Segment]) -> bool:
+def _is_certain(context: PlanContext, kept: Sequence[Segment], by_id: bool, by_text: bool) -> bool:
+    """`by_id` and `by_text` say how the request echoes the stored one's reply."""
     if context.hints.named:
         return True
-    assert context.match.previous
-    by_id, by_text = echoes_reply(context.prompt, context.match.previous)
     replies = {segment.digest: segment.tokens for segment in kept if segment.role == "assistant"}
     is_unique = len(replies) >= _UNIQUE_REPLIES and sum(replies.values()) >= _UNIQUE_TOKENS
     return (by_id and context.trusts_ids) or (by_text and is_unique)

@@ -32,6 +32,12 @@ def plan(context: PlanContext, edits: Edits) -> Edits:
     return replace(edits, pin=pin, records=append_records(edits.records, update, context.insertion_point))
 
 
+def is_small_addition(context: PlanContext) -> bool:
+    """Whether the instructions are the earlier ones with lines that could go as a record."""
+    added = context.system.added_since(context.earlier_lines) if context.earlier_lines else None
+    return bool(added and _is_small(context.system.lines, added, added))
+
+
 def withdraw(edits: Edits) -> Edits:
     return replace(edits, pin=None, records=tuple(r for r in edits.records if r.key != ADDITIONS_KEY))
 

@@ -47,6 +47,17 @@ def pays_beside_turn(context: PlanContext, arrangement: Arrangement) -> bool:
     return history >= LEAST_GAIN and is_cacheable(context, cached)
 
 
+def floats(context: PlanContext, arrangement: Arrangement) -> bool:
+    """Whether the text that goes beside a turn follows the newest message each time, and is never cached."""
+    is_short = context.instructions.tokens_before[-1] - arrangement.constant_tokens <= _FLOATING_TOKENS
+    return is_short and _may_follow_tools(context) and context.profile.bound_reasoning == "no"
+
+
+def _may_follow_tools(context: PlanContext) -> bool:
+    """User text after a tool result opens a new turn, which can cost the round its reasoning."""
+    return context.profile.late_system or not context.has_reasoning
+
+
 def _new_arrangement(context: PlanContext) -> Arrangement | None:
     sharing = context.shared_instructions
     if not (sharing and context.may_start_text_edit and context.may_change_instructions):
@@ -72,16 +83,13 @@ def _place_beside_turn(
     context: PlanContext, arrangement: Arrangement, current: Rearrangement | None
 ) -> Rearrangement:
     """Short text follows the newest message. Longer text stays where it was put until it changes."""
-    text, messages, profile = context.instructions, context.prompt.messages, context.profile
-    moved_tokens = text.tokens_before[-1] - arrangement.constant_tokens
-    # User text after a tool result opens a new turn, which can cost the round its reasoning.
-    may_follow_tools = profile.late_system or not context.has_reasoning
-    if moved_tokens <= _FLOATING_TOKENS and may_follow_tools and profile.bound_reasoning == "no":
+    text, messages = context.instructions, context.prompt.messages
+    if floats(context, arrangement):
         return Rearrangement(arrangement.constant, beside_turn=True)
     version = crc32(moved_text(text, arrangement.moved).encode(errors="surrogatepass"))
     if current and current.at and current.version == version:
         return current
     at = context.insertion_point
-    while not may_follow_tools and at > 1 and messages[at - 1].role != "user":
+    while not _may_follow_tools(context) and at > 1 and messages[at - 1].role != "user":
         at -= 1
     return Rearrangement(arrangement.constant, beside_turn=True, at=at, version=version)

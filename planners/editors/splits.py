@@ -42,6 +42,11 @@ def takes_split(context: PlanContext) -> bool:
     return context.hints.caching and profile.cache == "markers" and len(prompt.marks) < profile.max_markers
 
 
+def can_share_prefix(context: PlanContext) -> bool:
+    """Whether a prefix that ends inside a text can be cached at all."""
+    return context.profile.cache == "automatic" or takes_split(context)
+
+
 def choose_splits(
     context: PlanContext, sharing: Sharing, before: float, shared_lines: Callable[[Overlap], int]
 ) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from planners.context import PlanContext
-from planners.conversation.turn import short_digests
+from planners.conversation.turn import SHORT, Turn, short_digests
 from planners.edits.model import Edits, ToolChange
 from planners.learned_limits import TEXT_EDITS
 from providers.prompt import Prompt, Segment
@@ -35,6 +35,17 @@ def is_plain(prompt: Prompt) -> bool:
         and prompt.prefix_tools is tools
         and len({tool.name for tool in tools}) == len(tools)
     )
+
+
+def can_change_in_place(context: PlanContext, before: Turn) -> bool:
+    """Whether tools were only added or only removed since `before`, on a model that has a way to do that."""
+    profile, tools, earlier = context.profile, context.prompt.tools, before.received.tools
+    if not (earlier and is_plain(context.prompt) and all(tool.function for tool in tools)):
+        return False
+    kept = sum(tool.digest[:SHORT] in earlier for tool in tools)
+    if kept == len(tools):
+        return profile.remove_tools or profile.restrict_tools
+    return profile.add_tools and kept * SHORT == len(earlier)
 
 
 def toolset(prompt: Prompt) -> bytes:

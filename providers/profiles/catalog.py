@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from providers.profiles.price_list import find_listing
+from providers.profiles.price_list import find_listing, is_listed
 from providers.profiles.prices import Charge, charge_for
 from providers.profiles.profile import Profile
 from providers.profiles.rules import Rule, read_rule
@@ -21,6 +21,7 @@ from providers.replies.usage import Usage
 # Model names come from clients, so both their length and their number are bounded.
 _LONGEST_NAME = 256
 _REMEMBERED_PROFILES = 1024
+_DESCRIBING = {"cache", "rates"}  # an operator who sets one of these knows the model
 
 
 def _data(name: str) -> dict[str, Any]:
@@ -65,12 +66,21 @@ class Catalog:
         # A listed model without a price for reads has no discount, unless a rule knows of one.
         listing = find_listing(kind, base, replace(profile, read=fields.get("read", 1.0)), today)
         if listing is None:
-            return profile
+            return replace(profile, unknown=fields.get("unknown", _find_unknown(kind, rules, own)))
         return replace(
             profile,
             window=fields.get("window", profile.usable(listing.window)),
             rates=fields.get("rates", listing.rates),
         )
+
+
+def _find_unknown(kind: str, rules: Sequence[Rule], own: Sequence[Rule]) -> Literal["", "upstream", "model"]:
+    """For a model that the price list lacks. A self-hosted server treats all models alike."""
+    if any(rule.like or _DESCRIBING & rule.fields.keys() for rule in own):
+        return ""
+    if kind == "generic":
+        return "upstream"
+    return "model" if is_listed(kind) and not any(rule.models for rule in rules) else ""
 
 
 def _read_override(number: int, table: Mapping[str, Any]) -> Rule:

@@ -40,6 +40,10 @@ def warm_up() -> None:
     _sellers()
 
 
+def is_listed(kind: str) -> bool:
+    return kind in _SELLERS
+
+
 def find_listing(kind: str, model: str, profile: Profile, today: date) -> Listing | None:
     """The profile's multiples price the cache reads and writes that the list leaves out."""
     if kind not in _SELLERS:

@@ -62,6 +62,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     output_limit_field: str = ""  # the only one that the server reads; empty for the dialect's own
     service_tiers: dict[str, float] = {}  # the multiple of `rates`, for a tier that a reply names
     rates: tuple[Rates, ...] = ()  # by rising `above`; empty when the price is unknown
+    unknown: Literal["", "upstream", "model"] = ""  # what no rule knows, so that these are only defaults
 
     def usable(self, window: int | None) -> int | None:
         """The input that fits a listed window. A family's small-window variants keep no room for output."""

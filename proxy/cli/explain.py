@@ -14,6 +14,7 @@ from proxy.report import Report
 from proxy.store import open_store
 from proxy.store.base import StoreError
 
+_HOURS = 24
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
 
@@ -33,8 +34,13 @@ async def run(args: argparse.Namespace) -> int:
     plan = (args.plan or "").strip().lower()
     store = open_store(settings)
     reader = Reader(settings, store, time.time)
+    since, ranked = reader.start_of(_HOURS), []
     try:
         report = await (reader.plan(settings.tenant, plan) if plan else reader.last_miss(settings.tenant))
+        if not (plan or args.json):
+            ranked = await reader.ranked(
+                await reader.gains(settings.tenant, since), since, views.LISTED_OPPORTUNITIES
+            )
     except StoreError as error:
         return fail(f"cannot read the store: {error}")
     finally:
@@ -48,6 +54,9 @@ async def run(args: argparse.Namespace) -> int:
     if not plan and report.reset in ("none", "cold_start"):
         print("No miss is on record, first requests aside. This is the newest request.\n")
     _show(report)
+    if ranked:
+        print(f"\nWhat could still be saved, over the last {_HOURS} hours:")
+        print(escape("\n".join(views.list_opportunities([*map(views.opportunity, ranked)]))))
     return 0
 
 
@@ -67,6 +76,7 @@ def _show(report: Report) -> None:
         "Tokens": told.tokens,
         "Cost": told.cost,
         "prefixd": "\n".join(told.actions),
+        "Could save": "\n".join(told.opportunities),
         "To change": told.advice,
     }
     table = Table.grid(padding=(0, 2))

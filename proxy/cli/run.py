@@ -53,6 +53,7 @@ async def run(args: argparse.Namespace) -> int:
     if not shutil.which(program) and not os.path.dirname(program):
         return fail(f"cannot run {program!r}: command not found", NOT_FOUND)
     from proxy.app import create_app
+    from proxy.journal import views
 
     with _log_to_file(settings):
         app = create_app(settings)
@@ -63,6 +64,8 @@ async def run(args: argparse.Namespace) -> int:
                 status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
                 return fail(f"cannot run {program!r}: {error.strerror}", status)
         say(_summary(app.services.journal.totals) + _name_unpriced(app.services.unpriced.names))
+        if rows := [*map(views.opportunity, app.services.journal.ranking.entries())]:
+            say("\n".join(["what could still be saved:", *views.list_opportunities(rows)]))
     return status
 
 

@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
+from planners.diagnosis.findings import Location, Opportunity
 from planners.draft import Change
 from proxy.journal.totals import Totals, failed
-from proxy.journal.wording import EDITS, LANES, TRIPS, UNPRICED, cause, dollars
+from proxy.journal.wording import EDITS, LANES, NO_REMEDY, TRIPS, UNPRICED, cause, dollars, remedy
 from proxy.report import Report
 
 
@@ -16,21 +17,63 @@ class Explanation(Struct, frozen=True):
     tokens: str
     cost: str
     actions: list[str]
+    opportunities: list[str]
     advice: str
     diff: str
 
 
 def explain(report: Report) -> Explanation:
-    reasons = dict.fromkeys((report.reset, report.received_reset))
     return Explanation(
         headline=_headline(report),
         where=_where(report),
         tokens=_tokens(report),
         cost=_cost(report),
         actions=_actions(report),
-        advice=" ".join(filter(None, (cause(reason).advice for reason in reasons))),
+        opportunities=[_opportunity(found) for found in report.opportunities],
+        advice=_advice(report),
         diff=report.diff,
     )
+
+
+def describe(kind: str, calls: int, tokens: int, at: Location | None) -> str:
+    """One sentence on the calls that had an opportunity. `tokens` is their sum."""
+    title, each = remedy(kind).title, " each" * (calls > 1)
+    these = f"{calls:,} call{'s' * (calls > 1)}"
+    place = f", from {_place(at)} on" if at and at.lane else ""
+    if kind == "under_minimum" and tokens:
+        return f"{title}: {these} repeated {tokens // calls:,} tokens{each}."
+    return (
+        f"{title}: {these} could have had {tokens // calls:,} more tokens{each} from the cache{place}."
+        if tokens
+        else f"{title} ({these})."
+    )
+
+
+def _place(at: Location) -> str:
+    names = {
+        "stable": "the system prompt" + f"'s block {at.segment}" * bool(at.segment),
+        "tools": f"tool {at.segment}",
+    }
+    segment = names.get(at.lane, f"message {at.segment}")
+    return f"line {at.line} of {segment}" if at.line else segment
+
+
+def _opportunity(found: Opportunity) -> str:
+    if found.saving and found.saving < 0:
+        return f"`plan` mode would have paid {dollars(-found.saving)} more here, for later calls to read."
+    text = describe(found.kind, 1, found.tokens, found.at)
+    return f"{text} That would have saved an estimated {dollars(found.saving)}." if found.saving else text
+
+
+def _advice(report: Report) -> str:
+    """The remedies that were found, or else what is generally true of such a reset."""
+    kinds = [found.kind for found in report.opportunities]
+    # A changed line counts as new text, however little of it changed, so that loss can be too low.
+    is_harmless = report.lost_tokens is not None and report.reset not in ("stable_changed", "compaction")
+    if report.reset == "none" or not (kinds or is_harmless):
+        kinds += [report.reset, report.received_reset]
+    advice = " ".join(filter(None, (remedy(kind).advice for kind in dict.fromkeys(kinds))))
+    return advice or NO_REMEDY * (report.reset != "none")
 
 
 def _headline(report: Report) -> str:
@@ -42,9 +85,15 @@ def _headline(report: Report) -> str:
     outcome = f" The call failed: {report.ending}, status {report.status}." if failed(report) else ""
     if sent != "none":
         return f"{cause(sent).title} ({sent}).{outcome}"
+    is_unread = not report.usage.cache_read and not outcome and report.usage.source != "pending"
     if received != "none":
-        return f"{cause(received).title} ({received}), but prefixd kept the prefix intact.{outcome}"
-    return f"The prefix held.{outcome}"
+        unread = " Yet no cache read was reported." * is_unread
+        return f"{cause(received).title} ({received}), but prefixd kept the prefix intact.{unread}{outcome}"
+    if report.usage.cache_read:
+        return f"The prefix held.{outcome}"
+    if not report.common_tokens:
+        return f"It was not compared with an earlier request.{outcome}"
+    return f"The prompt extended the one before{', yet no cache read was reported' * is_unread}.{outcome}"
 
 
 def _where(report: Report) -> str:
@@ -55,6 +104,8 @@ def _where(report: Report) -> str:
         place += f" ({LANES[report.broke_lane]})"
     if report.broke_segment is not None:
         place += f", segment {report.broke_segment}"
+    if report.broke_line:
+        place += f", line {report.broke_line}"
     received, sent = report.received_common_tokens, report.common_tokens
     if received == sent:
         return f"{place}, after {sent:,} tokens in common with the request before."

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from providers.util.lru import Lru
 from proxy.journal import keys
 from proxy.journal.activity import Activities
+from proxy.journal.findings import Findings
+from proxy.journal.opportunities import Ranking
 from proxy.journal.reader import Reader
 from proxy.journal.sums import Sums
 from proxy.journal.totals import Totals
@@ -39,9 +41,11 @@ class Journal:
     ) -> None:
         self.reader = Reader(settings, store, clock)
         self.totals = Totals()  # of this process, since it started
+        self.ranking = Ranking()  # likewise
         self._settings, self._store, self._writer = settings, store, writer
         self._ttl = settings.journal_days * keys.DAY
         self._sums = Sums(self._ttl)
+        self._findings = Findings(self._ttl)
         self._activities = Activities(MAX_ACTIVITIES)
         self._callers: dict[str, float] = {}
         self._answered: Lru[str, bool] = Lru(ANSWERED_CACHE_BYTES)
@@ -52,6 +56,8 @@ class Journal:
         tenant, conversation, totals = report.tenant, report.conversation, Totals.of(report)
         self.totals += totals
         self._sums.note(report, totals)
+        self.ranking.add(report)
+        self._findings.note(report)
         self._callers[tenant] = report.time
         self._activities.note(report, totals)
         day, keep, ttl = int(report.time) // keys.DAY, self._settings.journal_turns, self._ttl
@@ -74,6 +80,7 @@ class Journal:
         held = [
             keys.activity(tenant),
             *(keys.turns(tenant, day, conversation) for day in self.reader.days(1)),
+            *[key async for key in self._store.scan(keys.all_examples(tenant))],
         ]
         doomed: list[Change] = []
         for key, fields in zip(held, await self._store.read(held), strict=True):
@@ -114,7 +121,7 @@ class Journal:
             )
             for one in self._activities.drain()
         ]
-        self._writer.add([*seen, *active, *self._sums.drain()])
+        self._writer.add([*seen, *active, *self._sums.drain(), *self._findings.drain()])
 
 
 def _storable(report: Report) -> Report:

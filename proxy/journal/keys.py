@@ -5,6 +5,8 @@
     t:TENANT:journal:1:activity          conversation/first plan -> an Activity
     t:TENANT:journal:1:sums:STEP:PAGE    [time, counter, dimensions...] -> a count
     journal:1:sums:STEP:PAGE             the same, over all tenants
+    t:TENANT:journal:1:opportunities:DAY   counter [hour, kind, template, model] -> a count
+    t:TENANT:journal:1:examples:DAY:HASH   conversation/plan -> an Example of one opportunity or cause
     journal:1:tenants                    tenant -> when it last called
 
 Conversations share a fixed number of capped maps, so neither the store's size nor the cost of a
@@ -13,6 +15,7 @@ query grows with their number. A key's expiry covers all its fields, hence the d
 
 from zlib import crc32
 
+from providers.util.hashing import digest
 from proxy.store.base import tenant_prefix
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -37,6 +40,18 @@ def activity(tenant: str) -> str:
 def sums(tenant: str | None, step: int, time: int) -> str:
     owner = "" if tenant is None else tenant_prefix(tenant)
     return f"{owner}{_ROOT}sums:{step}:{time // PAGES[step]}"
+
+
+def opportunities(tenant: str, day: int) -> str:
+    return f"{tenant_prefix(tenant)}{_ROOT}opportunities:{day}"
+
+
+def all_examples(tenant: str) -> str:
+    return f"{tenant_prefix(tenant)}{_ROOT}examples:"
+
+
+def examples(tenant: str, day: int, subject: tuple[str, ...]) -> str:
+    return f"{all_examples(tenant)}{day}:{digest(*subject).hex()[:16]}"
 
 
 def _group(name: str) -> int:

@@ -1,11 +1,13 @@
 """Reads the journal back. A tenant of None stands for all of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.json import Decoder
 
 from proxy.journal import keys, sums
 from proxy.journal.activity import Activity
+from proxy.journal.findings import read_gains
+from proxy.journal.opportunities import SHOWN_EXAMPLES, Entry, Example, Subject, rank
 from proxy.journal.totals import Totals
 from proxy.report import Report
 from proxy.settings.journal import JournalSettings
@@ -15,6 +17,7 @@ LISTED_TENANTS = 50  # a list over all tenants draws on this many, the most rece
 
 _reports = Decoder(Report)
 _activities = Decoder(Activity)
+_examples = Decoder(Example)
 
 
 class Reader:
@@ -49,6 +52,41 @@ class Reader:
         oldest = self.clock() - self.retention
         return sorted((one for one in found if one.time >= oldest), key=lambda one: one.time, reverse=True)
 
+    def start_of(self, hours: int) -> int:
+        """Of a period of whole hours, besides the one that is running."""
+        return (int(self.clock()) - min(hours * keys.HOUR, self.retention)) // keys.HOUR * keys.HOUR
+
+    async def gains(self, tenant: str | None, since: int) -> list[Entry]:
+        """Every subject's sum, without examples and in no order."""
+        entries = []
+        for name in (await self.tenants(tenant))[:LISTED_TENANTS]:
+            pages = await self._store.read([keys.opportunities(name, day) for day in self._days_from(since)])
+            entries += [Entry(subject, gain, [], name) for subject, gain in read_gains(pages, since).items()]
+        return entries
+
+    async def ranked(self, gains: list[Entry], since: int, limit: int) -> list[Entry]:
+        return [
+            entry._replace(
+                examples=await self.examples([(entry.tenant, entry.subject)], since, SHOWN_EXAMPLES)
+            )
+            for entry in rank(gains)[:limit]
+        ]
+
+    async def examples(
+        self, subjects: Sequence[tuple[str, Subject]], since: int, limit: int
+    ) -> list[Example]:
+        """Of these tenants' subjects, the newest first."""
+        found: list[Example] = []
+        for day in reversed(self._days_from(since)):
+            if subjects and len(found) < limit:
+                pages = await self._store.read(
+                    [keys.examples(name, day, subject) for name, subject in subjects]
+                )
+                found += (_examples.decode(value) for page in pages for value in page.values())
+        return sorted(
+            (one for one in found if one.time >= since), key=lambda one: (one.time, one.plan), reverse=True
+        )[:limit]
+
     async def turns(self, tenant: str | None, conversation: str) -> list[Report]:
         """A conversation's calls, the oldest first."""
         for name in await self.tenants(tenant):
@@ -72,6 +110,9 @@ class Reader:
         return await self._first_kept((one.tenant, one.miss_plan) for one in misses) or (
             await self._first_kept((one.tenant, one.plan) for one in activities)
         )
+
+    def _days_from(self, since: int) -> range:
+        return range(since // keys.DAY, int(self.clock()) // keys.DAY + 1)
 
     async def _first_kept(self, plans: Iterable[tuple[str, str]]) -> Report | None:
         for tenant, plan in plans:

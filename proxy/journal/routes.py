@@ -1,4 +1,4 @@
-"""The admin API's read routes for savings, misses, conversations and plans."""
+"""The admin API's read routes for savings, misses, opportunities, conversations and plans."""
 
 from typing import Annotated
 
@@ -6,7 +6,8 @@ from fastapi import APIRouter, HTTPException, Query
 
 from proxy.access import AnyTenant
 from proxy.journal import keys, views
-from proxy.journal.reader import Reader
+from proxy.journal.findings import cause_subject
+from proxy.journal.reader import LISTED_TENANTS, Reader
 from proxy.journal.sums import Cell
 from proxy.journal.totals import Totals
 from proxy.journal.views import Row
@@ -30,6 +31,43 @@ def router(reader: Reader) -> APIRouter:
     async def misses(tenant: AnyTenant, hours: Hours = 24) -> Row:
         cells, _ = await _period(reader, tenant, hours)
         return {"causes": views.misses(cells)}
+
+    @routes.get("/opportunities")
+    async def opportunities(
+        tenant: AnyTenant, hours: Hours = 24, limit: Annotated[int, Query(ge=1, le=100)] = 20
+    ) -> Row:
+        since = reader.start_of(hours)
+        gains = await reader.gains(tenant, since)
+        return {"since": since, **views.opportunities(gains, await reader.ranked(gains, since, limit))}
+
+    @routes.get("/opportunities/{kind}/requests")
+    async def with_opportunity(
+        tenant: AnyTenant,
+        kind: str,
+        template: str | None = None,
+        model: str | None = None,
+        hours: Hours = 24,
+        limit: Limit = 100,
+    ) -> Row:
+        since = reader.start_of(hours)
+        subjects = [
+            (entry.tenant, subject)
+            for entry in await reader.gains(tenant, since)
+            if (subject := entry.subject).kind == kind
+            and template in (None, subject.template)
+            and model in (None, subject.model)
+        ]
+        return {"requests": [*map(views.example, await reader.examples(subjects, since, limit))]}
+
+    @routes.get("/misses/{reason}/requests")
+    async def with_cause(
+        tenant: AnyTenant, reason: str, prevented: bool = False, hours: Hours = 24, limit: Limit = 100
+    ) -> Row:
+        subject = cause_subject(reason, was_prevented=prevented)
+        subjects = [(name, subject) for name in (await reader.tenants(tenant))[:LISTED_TENANTS]]
+        return {
+            "requests": [*map(views.example, await reader.examples(subjects, reader.start_of(hours), limit))]
+        }
 
     @routes.get("/usage")
     async def usage(tenant: AnyTenant, limit: Limit = 100) -> Row:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from proxy.journal import keys
+from proxy.journal.opportunities import OTHER
 from proxy.journal.totals import Totals
 from proxy.report import Report
 from proxy.store.base import Add
 
 MODELS_A_DAY = 100  # for each tenant and process: clients choose the names
 MINUTES_KEPT = 9 * keys.HOUR
-OTHER = "(other)"
 
 
 class Cell(NamedTuple):

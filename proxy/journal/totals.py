@@ -34,8 +34,8 @@ class Totals(Struct, frozen=True, gc=False, omit_defaults=True):
 
     @classmethod
     def of(cls, report: Report) -> "Totals":
-        usage, own, cost = report.usage, report.own, _nanos(report.cost)
-        direct = cost if report.cost is None or report.direct_cost is None else _nanos(report.direct_cost)
+        usage, own, cost = report.usage, report.own, nanos(report.cost)
+        direct = cost if report.cost is None or report.direct_cost is None else nanos(report.direct_cost)
         is_new = not report.billed_late
         return cls(
             calls=int(is_new),
@@ -50,13 +50,13 @@ class Totals(Struct, frozen=True, gc=False, omit_defaults=True):
             cost=cost,
             direct_cost=0 if own else direct,
             misses=int(is_new and missed(report)),
-            miss_cost=_nanos(report.miss_cost) if missed(report) else 0,
+            miss_cost=nanos(report.miss_cost) if missed(report) else 0,
             prevented=int(is_new and prevented(report)),
             own_calls=int(own),
             own_input=usage.input if own else 0,
             own_read=usage.cache_read if own else 0,
             own_cost=cost if own else 0,
-            pause_savings=_nanos(report.pause_savings),
+            pause_savings=nanos(report.pause_savings),
         )
 
     def __add__(self, other: "Totals") -> "Totals":
@@ -102,5 +102,5 @@ def prevented(report: Report) -> bool:
     return report.reset == "none" and report.received_reset != "none" and not failed(report)
 
 
-def _nanos(dollars: float | None) -> int:
+def nanos(dollars: float | None) -> int:
     return round(dollars * NANO) if dollars else 0

@@ -1,19 +1,23 @@
 """The journal's entries, shaped as the admin API returns them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import asdict
 
+from planners.diagnosis.findings import Opportunity
 from proxy.journal.activity import Activity
-from proxy.journal.explanation import explain
+from proxy.journal.explanation import describe, explain
+from proxy.journal.opportunities import Entry, Example
 from proxy.journal.sums import Cell
 from proxy.journal.totals import NANO, Totals
-from proxy.journal.wording import EDITS, TRIPS, cause
+from proxy.journal.wording import EDITS, TRIPS, cause, dollars, remedy
 from proxy.report import Report
 
 Row = dict[str, Any]
+
+LISTED_OPPORTUNITIES = 5
 
 
 def savings(cells: dict[Cell, Totals], times: range) -> Row:
@@ -53,6 +57,44 @@ def misses(cells: dict[Cell, Totals]) -> list[Row]:
         }
         for reason, totals in ranked
     ]
+
+
+def opportunities(gains: Sequence[Entry], ranked: Sequence[Entry]) -> Row:
+    priced = [entry.gain.saving for entry in gains if entry.gain.priced]
+    return {
+        "estimated_savings": sum(priced) / NANO if priced or not gains else None,
+        "opportunities": [{"tenant": entry.tenant, **opportunity(entry)} for entry in ranked],
+    }
+
+
+def opportunity(entry: Entry) -> Row:
+    subject, gain, examples, _ = entry
+    return {
+        **subject._asdict(),
+        **remedy(subject.kind)._asdict(),
+        "summary": describe(subject.kind, gain.calls, gain.tokens, examples[0].at if examples else None),
+        "calls": gain.calls,
+        "tokens": gain.tokens,
+        "cost": gain.cost / NANO if gain.cost or gain.priced else None,
+        "estimated_savings": gain.saving / NANO if gain.priced else None,
+        "examples": [*map(example, examples)],
+    }
+
+
+def list_opportunities(rows: Sequence[Row], before_id: str = "prefixd explain") -> Iterator[str]:
+    """The first rows of a ranking, as lines for a terminal."""
+    for row in rows[:LISTED_OPPORTUNITIES]:
+        saving = row["estimated_savings"]
+        money = f"{dollars(saving)} of {dollars(row['cost'])} on " if saving else "On "
+        yield f"- {money}{row['model']}. {row['summary']}"
+        yield f"  {row['advice']}"
+        yield from (f"  Example: {before_id} {one['plan']}" for one in row["examples"][:1])
+
+
+def example(found: Example | Opportunity) -> Row:
+    row = asdict(found)
+    at, saving = row.pop("at"), row.pop("saving")
+    return row | asdict(at) | {"estimated_savings": saving}
 
 
 def conversations(activities: Sequence[Activity], limit: int) -> list[Row]:
@@ -99,6 +141,7 @@ def plan(report: Report) -> Row:
         **asdict(report),
         "usage": asdict(report.usage),
         "changes": [asdict(change) for change in report.changes],
+        "opportunities": [*map(example, report.opportunities)],
         "failed": bool(figures["failed"]),
         "estimated_savings": figures["estimated_savings"],
         "explanation": asdict(explain(report)),

@@ -1,4 +1,4 @@
-"""What each reset reason and each edit means, in words for the person who runs the client."""
+"""What each reset reason, remedy and edit means, in words for the person who runs the client."""
 
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ CAUSES = {
     ),
     "cold_start": Cause(
         "First request of a conversation",
-        "Nothing, if the conversation is new. Keep the instructions and tools the same across "
-        "conversations, so that they share that part of the cache.",
+        "It can read only the opening that other conversations have sent too. Keep the tools and "
+        "instructions the same for all, and put what varies last.",
     ),
     "provider_changed": Cause(
         "The request went to another upstream",
@@ -28,8 +28,8 @@ CAUSES = {
     ),
     "model_changed": Cause(
         "The model changed",
-        "Each model has its own cache. Switch models between conversations, or give the other model a short "
-        "conversation of its own.",
+        "Each model has its own cache, and reads the whole history anew. Switch models between "
+        "conversations, or give the other model a short conversation of its own.",
     ),
     "projection_changed": Cause(
         "The client switched to another API",
@@ -37,49 +37,85 @@ CAUSES = {
     ),
     "cache_enabled": Cause(
         "Caching was switched back on",
-        "Send `x-prefixd-cache: off` on all of a conversation's requests, or on none.",
+        "The request before had `x-prefixd-cache: off`, so it left nothing to read. Leave that header out.",
     ),
     "stable_changed": Cause(
         "The system prompt changed",
-        "Keep the system prompt the same for a whole conversation. Put what varies (the time, ids, memories, "
-        "retrieved text) in the newest message, or send it in `prefixd.records`.",
+        "Keep the system prompt the same for a whole conversation. Put what varies, such as notes or "
+        "passages, in the newest message only, or send it in `prefixd.records` with `x-prefixd-session`.",
     ),
     "tools_changed": Cause(
         "The tool definitions changed",
-        "Send the same tools, with the same descriptions, on every turn. To hold one back, narrow "
-        "`tool_choice` instead of editing the list.",
+        "Send the same tools, with the same descriptions, on every turn. On OpenAI's models, hold one back "
+        "with `allowed_tools` in `tool_choice`.",
     ),
     "compaction": Cause(
         "The history was compacted",
-        "Nothing: the shorter prompt is cached once and then reused. If it happens every few turns, raise "
-        "the guard or make tool results smaller.",
+        "Nothing: the shorter prompt is cached once, and later turns repay that.",
     ),
     "message_prefix_changed": Cause(
         "An earlier message changed",
-        "Only append to the history. Do not trim, reorder or rewrite messages that were already sent; send "
-        "them all and let a guard compact them.",
+        "All that follows the changed message is paid for again. Keep text that comes and goes in the newest "
+        "message, and drop old messages many at a time, as `--hold-window` does for a sliding window.",
     ),
     "cache_key_changed": Cause(
         "The cache key changed",
-        "Keep `prompt_cache_key` and the `x-prefixd-session`, `-epoch` and `-purpose` headers the same for a "
-        "whole conversation, or leave them out.",
+        "Keep `prompt_cache_key` and `x-prefixd-epoch` the same for a whole conversation, or leave them out.",
     ),
     "settings_changed": Cause(
         "A setting that is part of the prompt changed",
-        "Keep the reasoning effort, the output format and the tool choice the same for a whole conversation.",
+        "Keep the reasoning effort and the output format the same for a whole conversation, and on Claude "
+        "the tool choice too.",
     ),
     "ttl_expired": Cause(
         "The cache expired during a pause",
-        "The prompt was fine. Ask for the provider's longer cache lifetime, or let prefixd bridge pauses "
-        "with `--keep-warm-calls`.",
+        "The prompt was fine. Where such pauses are common, ask for the provider's longer cache lifetime, or "
+        "let prefixd bridge them with `--keep-warm-calls`.",
     ),
     "provider_miss": Cause(
         "The provider missed an unchanged prefix",
         "Nothing in the prompt is at fault: the provider evicted the entry or chose another machine. If it "
-        "recurs, check that a load balancer keeps a conversation on one server, and that the client does not "
-        "send one cache key for many busy conversations.",
+        "recurs behind a load balancer of your own, have that keep a conversation on one server.",
     ),
 }
+
+# Any other opportunity is named after the reset that it would avoid.
+REMEDIES = {
+    "plan": Cause("Planning is off", "Serve with `--mode plan`."),
+    "rearrange": Cause(
+        "Shared text follows text that varies",
+        "Serve with `--rearrange`, or send `x-prefixd-rearrange: on`.",
+    ),
+    "move_line": Cause(
+        "Shared text follows a line that prefixd may not move",
+        "In the client, move that line and any others that vary to the end of their text.",
+    ),
+    "hold_window": Cause("A sliding window moves the whole history", "Serve with `--hold-window`."),
+    "hold_window_session": Cause(
+        "A sliding window moves the history of a conversation that has no id",
+        "Send `x-prefixd-session` with an id for each conversation, and serve with `--hold-window`.",
+    ),
+    "session": Cause(
+        "A change could be appended, if the conversation had an id",
+        "Send `x-prefixd-session` with an id for each conversation.",
+    ),
+    "under_minimum": Cause(
+        "What repeats is shorter than the model's minimum for caching",
+        "No setting can cache it. If the constant opening is at least half the minimum, lengthening it to "
+        "that, as with worked examples, costs less on frequent calls.",
+    ),
+    "unknown_upstream": Cause(
+        "The kind of upstream is unknown",
+        "Name it with `--upstream-kind`, or `kind` in `upstreams`. Until then prefixd knows no price, and "
+        "leaves out the keys and breakpoints that the server might refuse.",
+    ),
+    "unknown_model": Cause(
+        "The model's name does not tell which model it is",
+        'Add a `[[profiles]]` table for this name with `like = "MODEL"`. Until then prefixd knows neither '
+        "its price nor how it caches.",
+    ),
+}
+NO_REMEDY = "No change to the client or to prefixd's settings is known that would have saved much here."
 
 EDITS = {
     "cache_key": "added a cache key",
@@ -126,6 +162,10 @@ LANES = {
 
 def cause(reason: str) -> Cause:
     return CAUSES.get(reason, Cause(reason, ""))
+
+
+def remedy(kind: str) -> Cause:
+    return REMEDIES.get(kind) or cause(kind)
 
 
 def dollars(amount: float) -> str:

@@ -1,6 +1,7 @@
 """The three kinds of attempt: planned, relayed as it came, and refused for want of a checkpoint."""
 
 from planners.context import PlanContext
+from planners.conversation.chain import ChainedPlan
 from planners.draft import Draft, GuardResult
 from planners.edits.render import serialise
 from planners.plan import Plan
@@ -43,11 +44,11 @@ def make_count(call: Call, context: PlanContext, draft: Draft) -> Outgoing:
     return Outgoing(serialise(context, draft.prompt), {}, headers)
 
 
-def make_relayed(call: Call) -> Attempt:
+def make_relayed(call: Call, chained: ChainedPlan | None = None) -> Attempt:
     parsed, body = call.request.parsed, call.request.parsed.body
     if call.target.model != parsed.model:
         body = rawjson.replaced(body, ("model",), rawjson.dumps(call.target.model))
-    return Attempt(Outgoing(body, response_headers(call, None)))
+    return Attempt(Outgoing(body, response_headers(call, None, chained)), chained=chained)
 
 
 def make_refused(call: Call, refusal: Rejected, guard: GuardResult = _NO_GUARD) -> Attempt:

@@ -8,6 +8,8 @@ from typing import TypeVar, TypeVarTuple
 
 from msgspec import structs
 
+from planners.conversation.chain import ChainedPlan
+from planners.conversation.turn import Turn
 from planners.draft import GuardResult
 from planners.plan import Plan
 from proxy.errors import Rejected
@@ -57,6 +59,7 @@ class Request:
     upstream: str  # the one that holds its cache or its history
     spent_tokens: int
     failed_stages: list[str]
+    continued: Turn | None = None  # the request before it, if the provider holds its history
 
     def as_provider_compaction(self) -> "Request":
         """The provider's answer replaces the client's history, so no edit of ours may go into it."""
@@ -92,3 +95,4 @@ class Attempt:
     managed: bool = False  # prefixd may change it after a refusal, and make internal calls for it
     refusal: Rejected | None = None  # it is not to be sent
     guard: GuardResult = field(default_factory=GuardResult)
+    chained: ChainedPlan | None = None  # in place of `plan`, if the provider holds the history

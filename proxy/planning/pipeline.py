@@ -1,17 +1,23 @@
 """Every stage of a request, in order. Start at `Pipeline.run`."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from planners import recovery
-from planners.accounting import UNBILLED, Bill, complete_turn, price_call, usage_of
+from planners.accounting import UNBILLED, Bill, complete_turn, price_call, price_relayed, usage_of
 from planners.caching.finishers import FINISHERS
+from planners.caching.misses import as_last_seen
 from planners.caching.write_policy import choose_write_policy
 from planners.calibration import reconcile_usage
 from planners.context import PlanContext
+from planners.conversation.chain import plan_chained, start_chain
 from planners.conversation.inheritance import inherit
+from planners.conversation.turn import Turn
+from planners.diagnosis.diagnose import diagnose, diagnose_chained
+from planners.diagnosis.findings import Diagnosis
 from planners.draft import Draft
 from planners.editors import EDITORS
 from planners.edits import audit, reasoning
@@ -20,7 +26,7 @@ from planners.edits.model import NO_EDITS, Edits
 from planners.edits.render import render
 from planners.edits.validation import check_markers
 from planners.memory.recall import Recall, make_question, with_recalled
-from planners.plan import Plan, make_plan
+from planners.plan import make_plan
 from providers.profiles.catalog import Catalog
 from providers.replies.reply import Failure, Reply
 from proxy.planning import attempts
@@ -30,7 +36,8 @@ from proxy.planning.compaction.foreground import Compactor
 from proxy.planning.interface import Outcome, Outgoing, Sender
 from proxy.planning.jobs.coalescing import Coalescing
 from proxy.planning.jobs.keep_warm import KeepWarm
-from proxy.planning.reporting import build_report
+from proxy.planning.reporting import build_report, reset_of
+from proxy.planning.state import keys
 from proxy.planning.state.capture import capture
 from proxy.planning.state.index import save_sketches
 from proxy.planning.state.loader import Loader
@@ -133,7 +140,13 @@ class Pipeline:
             await call.writes.undo()
         if self.checkpoint_required and not (observing or call.request.parsed.content):
             return attempts.make_refused(call, attempts.unseen_history())
-        return await call.compute(attempts.make_relayed, call)
+        parsed, target, chained = call.request.parsed, call.target, None
+        if parsed.held and parsed.prompt and parsed.hints.purpose != "compaction":
+            with call.stage("chain"):
+                profile = self.catalog.profile(target.kind, target.model, parsed.dialect.name)
+                given = (parsed.prompt, parsed.hints, call.request.continued, target.name, target.model)
+                chained = await call.compute(plan_chained, *given, profile, call.time)
+        return await call.compute(attempts.make_relayed, call, chained)
 
     async def _next_attempt(self, call: Call, refused: Attempt, failure: Failure) -> Attempt | None:
         """None when nothing that we could change would help."""
@@ -190,36 +203,62 @@ class Pipeline:
         )
 
     async def _complete(self, call: Call, attempt: Attempt, outcome: Outcome) -> Report:
-        bill, diff = Bill(), ""
+        bill, diagnosis = Bill(), Diagnosis()
         billed_later = call.request.parsed.background and outcome.reply.running
         self.coalescing.release(call, written=False)
         with call.stage("commit"):
             await (call.writes.keep() if attempts.is_worth_keeping(call, outcome) else call.writes.undo())
         if outcome.answered:
             with call.stage("accounting"):
-                bill = UNBILLED if billed_later else self._price(call, attempt.plan, outcome.reply)
+                bill = UNBILLED if billed_later else self._price(call, attempt, outcome.reply)
                 await self._remember(call, attempt, outcome.reply, bill)
+            with call.stage("diagnosis"):
+                diagnosis = await self._diagnose(call, attempt, bill)
                 if attempt.plan and self.capture_prompts:
-                    diff = await capture(self.stores.overlay, call, attempt.plan)
-        self.report(report := build_report(call, attempt, outcome, bill, diff))
+                    diagnosis = await capture(self.stores.overlay, call, attempt.plan, diagnosis)
+        self.report(report := build_report(call, attempt, outcome, bill, diagnosis))
         if billed_later:
             self.stores.background_bills.open(outcome.reply.id, report)
         return report
 
-    def _price(self, call: Call, plan: Plan | None, reply: Reply) -> Bill:
-        parsed, target = call.request.parsed, call.target
+    def _price(self, call: Call, attempt: Attempt, reply: Reply) -> Bill:
+        parsed, target, plan = call.request.parsed, call.target, attempt.plan
         usage = usage_of(plan, reply) if plan else reconcile_usage(reply, parsed.tokens)
         charge = self.catalog.charge(target.kind, target.model, parsed.dialect.name, reply, usage)
-        return price_call(plan, charge) if plan else Bill(usage, charge.dollars, charge.dollars)
+        return price_call(plan, charge) if plan else price_relayed(attempt.chained, charge)
+
+    async def _diagnose(self, call: Call, attempt: Attempt, bill: Bill) -> Diagnosis:
+        charge = bill.charge
+        if charge and (plan := attempt.plan):
+            earlier = await self._earlier_lines(
+                call, plan.turn, plan.context.system.line_ids, as_last_seen(plan.context.match)
+            )
+            return await call.compute(diagnose, plan, charge, reset_of(plan, bill), earlier)
+        if charge and (chained := attempt.chained):
+            earlier = await self._earlier_lines(call, chained.turn, chained.line_ids, chained.before)
+            return await call.compute(diagnose_chained, chained, charge, reset_of(chained, bill), earlier)
+        return Diagnosis()
+
+    async def _earlier_lines(self, call: Call, turn: Turn, own: bytes, before: Turn | None) -> bytes:
+        """The line hashes of other instructions than a turn's `own`, which are kept for the next to find."""
+        tenant, store = call.request.parsed.tenant, self.stores.write_once
+        if before and before.template == turn.template:
+            return b""
+        if own:
+            await store.put(keys.lines(tenant, turn.template), own)
+        return await store.get(keys.lines(tenant, before.template)) if before else b""
 
     async def _remember(self, call: Call, attempt: Attempt, reply: Reply, bill: Bill) -> None:
         """Store what the next request needs, and start the work that can be done before it comes."""
         stores, plan, request = self.stores, attempt.plan, call.request
-        spent = request.spent_tokens + bill.usage.input + bill.usage.output
-        stores.response_ids.save(request.parsed, reply, request.conversation, call.target.name, spent)
         if plan is None:
+            chained = attempt.chained
+            self._link(
+                call, reply, bill, lambda: replace(chained.turn, tokens=bill.usage.input) if chained else None
+            )
             return await stores.traffic.save_chained(request.parsed)
         turn = complete_turn(plan, reply, bill.usage, stores.turns.times_answered(plan.context, plan.turn))
+        self._link(call, reply, bill, lambda: start_chain(plan, turn))
         stores.turns.save(plan, turn)
         save_sketches(stores.overlay, plan)
         if attempt.managed and self.windows:
@@ -228,6 +267,15 @@ class Pipeline:
             self.background.consider(call, plan, turn.tokens + bill.usage.output, len(attempt.outgoing.body))
             self.keep_warm.watch(call, plan, turn)
         return await stores.traffic.save_answer(plan, turn)
+
+    def _link(self, call: Call, reply: Reply, bill: Bill, outline: Callable[[], Turn | None]) -> None:
+        """Store what a request that chains from this one needs, if one can."""
+        request, parsed = call.request, call.request.parsed
+        if request.conversation and parsed.dialect.stateful_keys and (names := parsed.stored_names(reply)):
+            spent = request.spent_tokens + bill.usage.input + bill.usage.output
+            self.stores.response_ids.save(
+                parsed.tenant, names, request.conversation, call.target.name, spent, outline()
+            )
 
 
 def _run_editors(call: Call, context: PlanContext, edits: Edits) -> Edits:

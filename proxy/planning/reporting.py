@@ -3,7 +3,9 @@
 from msgspec.structs import replace
 
 from planners.accounting import Bill
+from planners.conversation.chain import ChainedPlan
 from planners.conversation.turn import SHORT
+from planners.diagnosis.findings import Diagnosis
 from planners.plan import Plan
 from providers.prompt import Prompt
 from proxy.planning.call import Attempt, Call
@@ -11,19 +13,22 @@ from proxy.planning.interface import Outcome
 from proxy.report import Report
 
 
-def response_headers(call: Call, plan: Plan | None) -> dict[str, str]:
+def response_headers(call: Call, plan: Plan | None, chained: ChainedPlan | None = None) -> dict[str, str]:
+    compared = plan or chained
     return {
         "x-prefixd-plan": call.plan_id,
         "x-prefixd-conversation": call.request.conversation or "none",
         "x-prefixd-epoch": plan.epoch.hex() if plan else "none",
-        "x-prefixd-reset": plan.sent.reset if plan else "none",
+        "x-prefixd-reset": compared.sent.reset if compared else "none",
         "x-prefixd-prefix-tokens": str(plan.draft.tokens if plan else call.request.parsed.tokens),
-        "x-prefixd-common-tokens": str(round(plan.sent.tokens * plan.draft.scale) if plan else 0),
+        "x-prefixd-common-tokens": str(
+            round(compared.sent.tokens * (plan.draft.scale if plan else 1)) if compared else 0
+        ),
         "x-prefixd-edits": (plan and ",".join(_edit_names(plan))) or "none",
     }
 
 
-def build_report(call: Call, attempt: Attempt, outcome: Outcome, bill: Bill, diff: str) -> Report:
+def build_report(call: Call, attempt: Attempt, outcome: Outcome, bill: Bill, diagnosis: Diagnosis) -> Report:
     parsed, target, hints = call.request.parsed, call.target, call.request.parsed.hints
     report = Report(
         plan=call.plan_id,
@@ -46,7 +51,8 @@ def build_report(call: Call, attempt: Attempt, outcome: Outcome, bill: Bill, dif
         received_bytes=len(parsed.body),
         received_tokens=parsed.tokens,
         sent_bytes=len(attempt.outgoing.body),
-        diff=diff,
+        diff=diagnosis.diff,
+        broke_line=diagnosis.line,
         limits=attempt.guard.limits,
         trip=attempt.guard.trip,
         compaction=attempt.guard.compaction,
@@ -54,16 +60,26 @@ def build_report(call: Call, attempt: Attempt, outcome: Outcome, bill: Bill, dif
         usage=bill.usage,
         cost=bill.cost,
         direct_cost=bill.direct_cost,
-        miss_cost=bill.miss_cost,
         pause_savings=bill.pause_savings,
+        miss_cost=diagnosis.miss_cost,
+        lost_tokens=diagnosis.lost_tokens,
+        opportunities=diagnosis.opportunities,
     )
     if attempt.plan:
-        return _with_plan(report, attempt.plan, bill)
+        return _with_comparison(
+            _with_plan(report, attempt.plan), attempt.plan, bill, attempt.plan.draft.scale
+        )
+    if attempt.chained:
+        report = _with_comparison(report, attempt.chained, bill, 1)
     lanes = _lanes(parsed.prompt, 1, False) if parsed.prompt else {"messages": parsed.tokens}
     return report if attempt.refusal else replace(report, lanes=lanes)
 
 
-def _with_plan(report: Report, plan: Plan, bill: Bill) -> Report:
+def reset_of(plan: Plan | ChainedPlan, bill: Bill) -> str:
+    return "provider_miss" if bill.provider_missed else plan.sent.reset
+
+
+def _with_plan(report: Report, plan: Plan) -> Report:
     draft, sent, scale = plan.draft, plan.draft.prompt, plan.draft.scale
     return replace(
         report,
@@ -72,15 +88,21 @@ def _with_plan(report: Report, plan: Plan, bill: Bill) -> Report:
         lanes=_lanes(sent, scale, bool(draft.edits.records or draft.edits.tool_changes)),
         prefix_digest=(sent.fixed_digest[:8] + sent.messages.digest()[:8]).hex(),
         key_digest=plan.turn.key.hex(),
-        reset="provider_miss" if bill.provider_missed else plan.sent.reset,
+        edits=_edit_names(plan),
+        changes=list(draft.changes),
+    )
+
+
+def _with_comparison(report: Report, plan: Plan | ChainedPlan, bill: Bill, scale: float) -> Report:
+    return replace(
+        report,
+        reset=reset_of(plan, bill),
         common_bytes=plan.sent.size,
         common_tokens=round(plan.sent.tokens * scale),
         broke_lane=plan.received.lane,
         broke_segment=plan.received.segment,
         received_reset=plan.received.reset,
         received_common_tokens=round(plan.received.tokens * scale),
-        edits=_edit_names(plan),
-        changes=list(draft.changes),
     )
 
 

@@ -110,7 +110,7 @@ class Planning:
         with Stage("lookup", failed):
             if not parsed.content:
                 link = await self._stores.response_ids.load(parsed)
-                return Request(parsed, None, link.conversation, link.upstream, link.spent, failed)
+                return Request(parsed, None, link.conversation, link.upstream, link.spent, failed, link.turn)
             stored = await self._loader.load_state(parsed, parsed.content)
             previous = stored.match.previous
             upstream, spent = (previous.upstream, previous.spent) if previous else ("", 0)

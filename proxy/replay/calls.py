@@ -1,11 +1,11 @@
 """A recorded call, in the one shape that every input format is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from providers.content import Part
 from providers.dialect import Dialect
-from providers.prompt import Prompt, Segment
+from providers.prompt import Prompt, Segment, Segments
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +54,21 @@ def find_replies(calls: Sequence[Call]) -> None:
     for call in calls:
         messages = call.prompt.messages
         start = messages.newest_exchange
-        if start and (askers := waiting.get((call.tenant, messages.digest(start)))):
+        histories = (waiting.get((call.tenant, name), []) for name in _history_names(messages, start))
+        if start and (asker := next((one for askers in histories for one in _unanswered(askers)), None)):
             end = next((i for i in range(start, len(messages)) if messages[i].role != "assistant"), None)
-            askers.pop().said = said_in(call.prompt.dialect, messages[start:end])
+            asker.said = said_in(call.prompt.dialect, messages[start:end])
         if call.said is None:
-            waiting.setdefault((call.tenant, messages.digest()), []).append(call)
+            for name in _history_names(messages, len(messages)):
+                waiting.setdefault((call.tenant, name), []).append(call)
+
+
+def _history_names(messages: Segments, end: int) -> tuple[bytes, bytes]:
+    """By all its messages, and by the last few, which are what a sliding window keeps."""
+    return messages.digest(end), b"".join(segment.digest for segment in messages[max(0, end - 3) : end])
+
+
+def _unanswered(askers: list[Call]) -> Iterator[Call]:
+    while askers:
+        if (call := askers.pop()).said is None:
+            yield call

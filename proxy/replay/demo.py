@@ -1,4 +1,4 @@
-"""Made-up traffic for `prefixd demo`: three clients of a kind that is common, as lines of a recording."""
+"""Made-up traffic for `prefixd demo`: agents and applications of common kinds, as lines of a recording."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from providers.util.loose_json import Object
 from providers.util.rawjson import dumps
 
-NOTE = "The traffic is generated, and two of its three clients have a fault on purpose. Replay your own."
+NOTE = "The traffic is generated, and all but one of its clients cache badly on purpose. Replay your own."
 
 _MODEL = "claude-sonnet-4-6"
 _MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -16,6 +16,8 @@ _NOUNS = ("order", "invoice", "refund", "parcel", "account", "coupon", "address"
 _VERBS = ("load", "check", "merge", "price", "cancel", "export", "notify", "archive")
 _PATH = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 _TOOLS = [{"name": "read_file", "description": "Read a file of the repository.", "input_schema": _PATH}]
+
+_Requests = Iterator[tuple[str, list[Object]]]  # the instructions and the messages of each
 
 
 class _Client(NamedTuple):
@@ -43,6 +45,58 @@ def demo_lines() -> Iterator[bytes]:
             about = {"time": now, "conversation": client.name, "output_tokens": chance.randint(40, 160)}
             yield dumps(about | {"body": _body(system, history, client.marks)})
             history += _exchange(chance)
+    for name, application in _APPLICATIONS.items():
+        for system, messages in application(chance):
+            now += timedelta(seconds=chance.randint(5, 40))
+            about = {"time": now, "conversation": name, "output_tokens": chance.randint(20, 80)}
+            body = {"model": _MODEL, "max_tokens": 1024, "system": system, "messages": messages}
+            yield dumps(about | {"body": body})
+
+
+def _documents(chance: Random) -> _Requests:
+    for _ in range(3):
+        document = f"<document>\n{_prose(chance, 30)}\n</document>"
+        for noun in chance.sample(_NOUNS, 4):
+            yield "Answer from the document.", [_say("user", f"{document}\n\nWhat holds for each {noun}?")]
+
+
+def _profiles(chance: Random) -> _Requests:
+    policy = _prose(chance, 30)
+    for noun in _NOUNS:
+        details = f"Customer: {chance.randrange(10_000)}\nLast contact was about: {noun}"
+        yield f"{details}\n\n{policy}", [_say("user", f"Where is my {noun}?")]
+
+
+def _batch(chance: Random) -> _Requests:
+    criteria = _prose(chance, 30)
+    for noun in _NOUNS:
+        ticket = f"Ticket {chance.randrange(10_000)}: I cannot {chance.choice(_VERBS)} my {noun}."
+        yield "Classify the ticket.", [_say("user", f"{ticket}\n\n{criteria}")]
+
+
+def _retrieval(chance: Random) -> _Requests:
+    policy, history = _prose(chance, 20), list[Object]()
+    for noun in _NOUNS:
+        history.append(_say("user", f"What should I know about my {noun}?"))
+        yield f"Context:\n{_prose(chance, 6)}\n\n{policy}", history
+        history.append(_say("assistant", _prose(chance, 3)))
+
+
+def _window(chance: Random) -> _Requests:
+    history: list[Object] = []
+    for _ in range(24):
+        history.append(_say("user", _prose(chance, 2)))
+        yield "Help with the shop's procedures.", history[-15:]
+        history.append(_say("assistant", _prose(chance, 3)))
+
+
+_APPLICATIONS = {
+    "questions about documents": _documents,
+    "a profile above the rules": _profiles,
+    "a batch of tickets": _batch,
+    "retrieved passages": _retrieval,
+    "a sliding window": _window,
+}
 
 
 def _body(system: str, history: list[Object], marks: bool) -> Object:
@@ -75,6 +129,15 @@ def _rule(chance: Random, number: int) -> str:
     )
 
 
+def _prose(chance: Random, paragraphs: int) -> str:
+    def sentence() -> str:
+        (first, second), (action, condition) = chance.sample(_NOUNS, 2), chance.sample(_VERBS, 2)
+        days = chance.randrange(2, 90)
+        return f"We {action} each {first} within {days} days, once we {condition} its {second}."
+
+    return "\n\n".join(" ".join(sentence() for _ in range(5)) for _ in range(paragraphs))
+
+
 def _function(chance: Random) -> str:
     verb, (noun, other) = chance.choice(_VERBS), chance.sample(_NOUNS, 2)
     return (
@@ -88,6 +151,10 @@ def _function(chance: Random) -> str:
 
 def _turn(role: str, *blocks: Object) -> Object:
     return {"role": role, "content": list(blocks)}
+
+
+def _say(role: str, text: str) -> Object:
+    return {"role": role, "content": text}
 
 
 def _text(text: str) -> Object:

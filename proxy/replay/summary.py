@@ -4,7 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from proxy.journal import views
+from proxy.journal.opportunities import Ranking
 from proxy.replay.runner import MODES, WAYS, Replayed
 
 
@@ -38,6 +41,7 @@ class Summary(Struct):
     ways: dict[str, Totals]
     notes: list[str]
     conversations: list[Group]
+    opportunities: list[views.Row]  # what `plan` mode left unsaved
 
 
 def summarise(source: str, replayed: Sequence[Replayed], notes: list[str]) -> Summary:
@@ -46,7 +50,15 @@ def summarise(source: str, replayed: Sequence[Replayed], notes: list[str]) -> Su
         for name, turns in by_conversation(replayed).items()
     ]
     groups.sort(key=lambda group: -group.ways["direct"].bill)
-    return Summary(source, len(replayed), round(replayed[-1].call.time), compared(replayed), notes, groups)
+    return Summary(
+        source,
+        len(replayed),
+        round(replayed[-1].call.time),
+        compared(replayed),
+        notes,
+        groups,
+        _opportunities(replayed),
+    )
 
 
 def by_conversation(replayed: Sequence[Replayed]) -> dict[str, list[Replayed]]:
@@ -70,6 +82,15 @@ def reset_of(each: Replayed, way: str) -> str:
     if report is None or each.results[way].usage is None:
         return "none"
     return report.reset if way in MODES else report.received_reset
+
+
+def _opportunities(replayed: Sequence[Replayed]) -> list[views.Row]:
+    """A replay's plan ids lead nowhere, so an example is named by its line in the file."""
+    ranking = Ranking()
+    for each in replayed:
+        if report := each.results[MODES[0]].report:
+            ranking.add(replace(report, plan=f"line {each.call.line}", time=each.call.time))
+    return [*map(views.opportunity, ranking.entries())]
 
 
 def _totals(replayed: Sequence[Replayed], way: str) -> Totals:

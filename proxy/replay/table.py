@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from proxy.cli.console import Console
+from proxy.journal.views import list_opportunities
 from proxy.journal.wording import dollars
 from proxy.replay.notes import counted
 from proxy.replay.runner import MODES, WAYS
@@ -21,6 +22,9 @@ def print_summary(summary: Summary) -> None:
     console.print(Text(printable(heading), style="bold"), _comparison(summary), sep="\n")
     if len(groups) > 1:
         console.print(_conversations(groups))
+    if lines := [*list_opportunities(summary.opportunities, "the call on")]:
+        console.print(Text("What could still be saved in plan mode", style="bold"))
+        console.print(*(Text(printable(line)) for line in lines), "", sep="\n")
     for note in summary.notes:
         console.print(Text(printable(note), style="dim"))
 

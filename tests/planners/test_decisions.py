@@ -4,12 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from planners import recovery
-from planners.accounting import price_call
 from planners.caching.coalescing import cold_prefix
 from planners.caching.keep_warm import plan_refresh
 from planners.caching.traffic import count_answer, fixed_is_warm
 from planners.compaction import triggers
 from planners.context import Retry
+from planners.diagnosis.diagnose import diagnose
 from planners.draft import Draft
 from planners.learned_limits import TEXT_EDITS
 from providers.replies.reply import Failure, Reply
@@ -68,9 +68,8 @@ def test_a_miss_costs_the_difference_between_writing_and_reading():
     )
     plan = plan_for(late)
     charge = CATALOG.charge("anthropic", late.model, "messages", Reply(), Usage(cache_write=6010))
-    bill = price_call(plan, charge)
     assert plan.sent.reset == "ttl_expired"
-    assert bill.miss_cost == pytest.approx(6000 * (3.75 - 0.30) / 1e6)
+    assert diagnose(plan, charge, plan.sent.reset, b"").miss_cost == pytest.approx(6000 * (3.75 - 0.30) / 1e6)
 
 
 @pytest.mark.parametrize(

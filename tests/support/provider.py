@@ -28,6 +28,7 @@ class FakeProvider:
         self.handler = None  # Received -> Reply, Raw or None; asked when the script is empty
         self.routes = {}  # path -> handler, for other routes
         self.models = [{"id": "fake-model", "object": "model", "created": 0, "owned_by": "tests"}]
+        self.aliases = {}  # a deployment's name -> its model
         self.window = None  # input tokens
         self.max_bytes = None
         self.refused_fields = set()  # top-level fields that this server does not know
@@ -112,6 +113,7 @@ class FakeProvider:
             request.refusal = "413 Request Entity Too Large"
             return Raw(413, TOO_LARGE, {"content-type": "text/html"})
         try:
+            request.deployed = self.aliases.get(request.body.get("model"), "")
             self._check(request)
         except (Refusal, LookupError, TypeError, ValueError, AttributeError) as error:
             refusal = error if isinstance(error, Refusal) else Refusal(f"Malformed request: {error!r}")
@@ -120,7 +122,7 @@ class FakeProvider:
         with self._lock:
             handler = self._script.popleft() if self._script else self.handler
             number = len(self.received)
-            usage, entries = self.cache.look_up(request)
+            usage, entries = self.cache.look_up(self.stored.with_history(request))
         reply = (handler and handler(request)) or Reply(f"This is reply number {number}.")
         if isinstance(reply, Raw):
             return reply

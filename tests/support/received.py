@@ -33,6 +33,7 @@ class Received:
     status: int = 0
     refusal: str = ""  # why the provider refused it, if it did so of its own accord
     usage: Usage | None = None
+    deployed: str = ""  # the model behind its name, if that is an alias
     dropped_thinking: list = field(default_factory=list)  # paths of the blocks that `drop_block` dropped
 
     @cached_property
@@ -50,7 +51,7 @@ class Received:
 
     @cached_property
     def model(self):
-        return model_named(self.body["model"])
+        return model_named(self.deployed or self.body["model"])
 
     @cached_property
     def blocks(self):

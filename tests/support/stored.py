@@ -1,5 +1,9 @@
 """What the fake provider keeps under an id. Any other server answers 404 for it."""
 
+import json
+from dataclasses import replace
+
+from tests.support.prompt import items_of
 from tests.support.refusal import error_body
 from tests.support.replies import Raw, new_id
 
@@ -11,15 +15,27 @@ class StoredObjects:
     def __init__(self):
         self.objects = {}
         self._results = {}  # of background responses that are still running
+        self._histories = {}  # of stored responses, with their output
 
     def keep_reply(self, request, reply):
         """The reply as its caller first sees it: a background response has no output or usage yet."""
+        if request.dialect == "responses" and request.body.get("store", True):
+            self._histories[reply["id"]] = items_of(self.with_history(request).body) + reply["output"]
         if request.body.get("background") and not request.body.get("stream"):
             self._results[reply["id"]] = reply
             reply = reply | {"status": "queued", "output": [], "usage": None}
         if request.body.get("background") or request.body.get("store", request.dialect == "responses"):
             self.objects[reply["id"]] = reply
         return reply
+
+    def with_history(self, request):
+        """The request as the model reads it, after the response that it chains from."""
+        held = self._histories.get(request.body.get("previous_response_id"))
+        if not held:
+            return request
+        return replace(
+            request, raw=json.dumps(request.body | {"input": held + items_of(request.body)}).encode()
+        )
 
     def finish_background(self):
         self.objects |= self._results

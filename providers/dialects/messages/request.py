@@ -39,6 +39,7 @@ class Messages(Dialect):
     output_limit_keys = ("max_tokens",)
     settings_keys = ("thinking", "output_config", "tool_choice", "speed")
     stateful_keys = ("thread",)
+    chain_holds_set_up = True
     provider_tool_keys = ("mcp_servers", "container")
     client_tool_types = ("custom", "bash_2", "text_editor_2", "computer_2", "memory_2")
     tools_take_markers = True

@@ -4,8 +4,11 @@ import difflib
 from collections.abc import Iterator
 from itertools import islice
 
+from msgspec.structs import replace
+
 from planners.caching.misses import departed_digest
 from planners.conversation.turn import SHORT
+from planners.diagnosis.findings import Diagnosis
 from planners.plan import Plan
 from providers.dialect import Dialect
 from providers.prompt import Segment
@@ -22,16 +25,19 @@ _MOST_CHARS, _MOST_TEXTS = 200_000, 256
 _DIFF_LINES, _LINE_CHARS = 24, 200
 
 
-async def capture(overlay: StoreOverlay, call: Call, plan: Plan) -> str:
-    """A short diff of the first segment that differs from the request before, as received."""
+async def capture(overlay: StoreOverlay, call: Call, plan: Plan, diagnosis: Diagnosis) -> Diagnosis:
+    """Adds a short diff of the first segment that differs from the request before, as received."""
     before = await _departed_text(overlay, plan)
     await overlay.write_now(await call.compute(lambda: list(_new_texts(plan))))
     seen, prompt = plan.received, plan.context.prompt
     if before is None or seen.segment is None:
-        return ""
+        return diagnosis
     lane = {"tools": prompt.prefix_tools, "stable": prompt.system, "messages": prompt.messages}[seen.lane]
     after = await call.compute(_text, prompt.dialect, lane[seen.segment]) if seen.segment < len(lane) else ""
-    return "\n".join(islice(_diff(before, after), _DIFF_LINES))
+    differing = (at for at, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
+    same = next(differing, min(len(before), len(after)))
+    line = diagnosis.line or after.count("\n", 0, same) + 1
+    return replace(diagnosis, line=line, diff="\n".join(islice(_diff(before, after, same), _DIFF_LINES)))
 
 
 async def _departed_text(overlay: StoreOverlay, plan: Plan) -> str | None:
@@ -76,10 +82,8 @@ def _format_parts(dialect: Dialect, segment: Segment) -> Iterator[str]:
         yield part.text if part.kind == "text" else f"[{label}]\n{part.text}" if part.text else f"[{label}]"
 
 
-def _diff(before: str, after: str) -> Iterator[str]:
-    """From the line at which they part, with long lines cut to where they do."""
-    differing = (at for at, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
-    same = next(differing, min(len(before), len(after)))
+def _diff(before: str, after: str, same: int) -> Iterator[str]:
+    """From the line at which they part, after `same` characters, with long lines cut to where they do."""
     start = max(before.rfind("\n", 0, same) + 1, same - _LINE_CHARS // 2)
     old, new = (text[start:].split("\n")[: _DIFF_LINES * 4] if text else [] for text in (before, after))
     for line in islice(difflib.unified_diff(old, new, n=1, lineterm=""), 3, None):

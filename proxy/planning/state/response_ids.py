@@ -5,7 +5,7 @@ import secrets
 from msgspec import Struct
 from msgspec.structs import replace
 
-from providers.replies.reply import Reply
+from planners.conversation.turn import Turn
 from providers.util import rawjson
 from providers.util.hashing import digest
 from proxy.planning.parsing import ParsedRequest
@@ -24,6 +24,7 @@ class Link(Struct, frozen=True):
     conversation: str
     upstream: str = ""  # the only one that can continue it
     spent: int = 0
+    turn: Turn | None = None  # as `planners/conversation/chain.py` outlines it
 
 
 _unpack = unpacker(Link, VERSION)
@@ -44,10 +45,9 @@ class ResponseIds:
         return _unpack(stored.get(_FIELD)) or Link(VERSION, digest(request.tenant, request.held).hex()[:20])
 
     def save(
-        self, request: ParsedRequest, reply: Reply, conversation: str, upstream: str, spent: int
+        self, tenant: str, names: list[str], conversation: str, upstream: str, spent: int, turn: Turn | None
     ) -> None:
-        if conversation and request.dialect.stateful_keys and (names := request.stored_names(reply)):
-            self._put(request.tenant, names, Link(VERSION, conversation, upstream, spent))
+        self._put(tenant, names, Link(VERSION, conversation, upstream, spent, turn))
 
     async def add_spent(self, tenant: str, response_id: str, tokens: int) -> None:
         (stored,) = await self._overlay.read([keys.held(tenant, rawjson.dumps(response_id))])

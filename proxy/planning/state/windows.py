@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from msgspec import Struct, structs
 
-from planners.conversation.window import hold_window, is_sliding, may_hold
+from planners.conversation.window import MOST_BYTES, hold_window, may_hold
 from planners.plan import Plan
 from providers.dialect import raws
 from proxy.planning.call import Call
@@ -57,7 +57,7 @@ class HeldWindows:
 
     def save(self, plan: Plan) -> None:
         context = plan.context
-        if is_sliding(context):
+        if plan.turn.slides and context.prompt.messages.size <= MOST_BYTES:
             key = keys.window(context.tenant, context.conversation)
             packed = self._overlay.pack(_History(_VERSION, raws(context.prompt.messages)))
             owner = Put(key, keys.OWNER, context.conversation.encode(), _TTL)

@@ -54,6 +54,14 @@ function resets() {
   ]);
 }
 
+const opportunities = () => table(summary.opportunities.slice(0, MOST_ROWS), [
+  ["Could save", (row) => dollars(row.estimated_savings), "number"],
+  ["Model", (row) => row.model],
+  ["What was found", (row) => row.summary, "prose"],
+  ["What to change", (row) => withCode(row.advice), "prose"],
+  ["Example", (row) => row.examples[0]?.plan ?? ""],
+]);
+
 function turnChart(rows, tallest) {
   const marks = rows.map(([read, written, plain, event]) => (event === "none" ? null : read + written + plain));
   return {
@@ -112,6 +120,7 @@ document.querySelector("main").append(
     card("The bill, call by call", "A running total", chart("Running bill", runningBill)),
     card("Input tokens", "By how they are billed", chart("Input tokens", inputTokens)),
   ),
+  card("What could still be saved", "In plan mode", opportunities()),
   card("Resets", "Calls that could not reuse all of the prompt before them", resets()),
   card("One conversation", "Input tokens of each call", ...turnByTurn()),
   card("Conversations", `The costliest first, up to ${MOST_ROWS}`, conversations()),

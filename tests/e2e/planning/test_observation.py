@@ -7,7 +7,7 @@ import pytest
 from tests.support import Conversation, filler
 from tests.support.plans import conversation, epoch, report, reset
 
-SYSTEM = filler("rules", 9000)
+SYSTEM = f"Keep the rules.\n{filler('text', 9000)}"
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_reworded_instructions(talk):
     assert (reset(response), conversation(response)) == ("stable_changed", conversation(talk.first))
     assert epoch(response) != epoch(talk.first)
     told = report(talk.proxy, response)
-    assert (told["broke_lane"], told["broke_segment"]) == ("stable", 0)
+    assert (told["broke_lane"], told["broke_segment"], told["broke_line"]) == ("stable", 0, 1)
     assert told["miss_cost"] > 0
 
 

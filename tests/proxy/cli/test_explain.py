@@ -43,12 +43,25 @@ def test_the_default_is_the_last_miss(start_proxy, explain, dialect):
     for words in (
         plans[1],
         "Lane stable",
-        "segment ",
+        "segment 0, line 1",
         "the miss is an estimated $",
-        "Keep the system prompt",
+        "To change",
     ):
         assert words in text
     assert "French" not in text
+
+
+def test_what_could_still_be_saved_is_ranked_with_an_example(start_proxy, explain):
+    proxy = start_proxy()
+    for name in ("Ada", "Grace", "Edsger"):
+        talk = Conversation("messages", proxy, system=f"Hello.\n\nFor {name}.\n\n{filler('rules', 3000)}")
+        plan = talk.say("Hi").headers["x-prefixd-plan"]
+    proxy.stop()
+
+    ranking = explain()[1].partition("What could still be saved")[2]
+
+    assert all(words in ranking for words in ("2 calls", "line 3 of the system prompt", "--rearrange", plan))
+    assert "Could save" in explain(plan)[1]
 
 
 def test_a_plan_can_be_named(start_proxy, explain):

@@ -83,7 +83,8 @@ def test_an_upstream_in_the_environment_is_kept_and_gets_no_configured_key(start
 
     assert status == 0
     assert provider.last.headers["authorization"] == "Bearer sk-test"
-    summary, log = err.splitlines()
+    summary, *opportunities, log = err.splitlines()
+    assert any("--upstream-kind" in line for line in opportunities)
     assert "No price is known" in summary and "Unpriced: local-model" in summary
     assert '"model": "local-model"' in Path(log.partition(" is in ")[2]).read_text()
 

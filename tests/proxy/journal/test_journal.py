@@ -6,6 +6,7 @@ import httpx2
 import pytest
 from fastapi import FastAPI
 
+from planners.diagnosis.findings import Opportunity
 from planners.draft import Change
 from providers.replies.usage import Usage
 from proxy.access import Access
@@ -143,6 +144,52 @@ async def test_causes_rank_by_money_and_leave_out_failed_calls(start):
     ]
 
 
+async def test_opportunities_rank_by_money_over_replicas_and_a_period(start):
+    first, second = start(), start()
+    plans = []
+    for turn, replica in enumerate([first, second, first, second]):
+        found = [Opportunity("rearrange", "a", 1000, 0.125), Opportunity("unknown_model")]
+        plans.append(replica.record(time=first.now - 10 + turn, opportunities=found))
+    first.record(opportunities=[Opportunity("rearrange", "b", 9000, 1.0)], time=first.now - 5 * 3600)
+    first.record(opportunities=[Opportunity("plan", "c", 0, -0.25)])
+    await second.journal.flush()
+
+    day, hour = [await first.get("/opportunities", hours=hours) for hours in (24, 1)]
+
+    rows = [(row["template"], row["calls"], row["estimated_savings"]) for row in day["opportunities"]]
+    assert rows == [("b", 1, 1.0), ("a", 4, 0.5), ("", 4, None)]
+    assert (day["estimated_savings"], hour["estimated_savings"]) == (1.25, 0.25)
+    assert [example["plan"] for example in hour["opportunities"][0]["examples"]] == plans[:0:-1]
+
+
+async def test_the_requests_of_a_cause_are_listed_for_their_own_tenant(start):
+    replica = start(proxy_keys=["acme:acme-key"], read_token="reader")
+    missed = replica.record(reset="stable_changed", miss_cost=0.2, broke_line=7)
+    prevented = replica.record(received_reset="stable_changed")
+    replica.record(tenant="rival", reset="stable_changed", opportunities=[Opportunity("plan")])
+    path = "/misses/stable_changed/requests"
+
+    [row] = (await replica.get(path, key="acme-key"))["requests"]
+
+    assert (row["plan"], row["estimated_savings"], row["line"]) == (missed, 0.2, 7)
+    assert (await replica.get(path, key="acme-key", prevented=True))["requests"][0]["plan"] == prevented
+    assert len((await replica.get(path, key="reader"))["requests"]) == 2
+    assert (await replica.get("/opportunities", key="acme-key"))["opportunities"] == []
+    assert (await replica.get("/opportunities/plan/requests", key="acme-key"))["requests"] == []
+
+
+async def test_opportunities_are_bounded_however_many_templates_pass(start):
+    replica = start()
+    for number in range(300):
+        replica.record(opportunities=[Opportunity("rearrange", f"t{number}", 1000, 0.5)])
+
+    found = await replica.get("/opportunities", limit=100)
+
+    assert (len(found["opportunities"]), found["estimated_savings"]) == (21, 150)
+    assert found["opportunities"][0]["template"] == "(other)"
+    assert len((await replica.get("/opportunities/rearrange/requests", limit=1000))["requests"]) == 20 + 50
+
+
 async def test_usage_is_kept_by_upstream_model_purpose_and_identity(start):
     replica = start()
     replica.record(identity="ann")
@@ -199,7 +246,9 @@ async def test_a_proxy_key_reads_only_its_own_tenant(start):
 async def test_erasing_a_conversation_leaves_no_trace_of_it(start):
     replica = start()
     replica.record(conversation="doomed", diff="+a secret", time=replica.now - 86_400)
-    replica.record(conversation="doomed", diff="+a secret")
+    replica.record(
+        conversation="doomed", diff="+a secret", reset="ttl_expired", opportunities=[Opportunity("plan")]
+    )
     kept = replica.record()
 
     await replica.journal.erase_conversation("acme", "doomed")

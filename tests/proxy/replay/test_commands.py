@@ -128,4 +128,10 @@ def test_the_demo_shows_each_kind_of_saving_and_can_be_replayed(figures, tmp_pat
         < ways["caches well, runs long"]["plan"]["ratio"]
         == 1
     )
-    assert figures("replay", tmp_path / "demo.jsonl")["ways"]["plan"]["bill"] == demo["ways"]["plan"]["bill"]
+    assert ways["questions about documents"]["plan"]["ratio"] < 0.7
+    remedied = figures("replay", tmp_path / "demo.jsonl", "--rearrange", "--hold-window")
+    said = [row for row in demo["opportunities"] if row["kind"] in ("rearrange", "hold_window")]
+    brought = demo["ways"]["plan"]["bill"] - remedied["ways"]["plan"]["bill"]
+    assert (len(said), remedied["ways"]["direct"]["bill"]) == (4, demo["ways"]["direct"]["bill"])
+    assert sum(row["estimated_savings"] for row in said) == pytest.approx(brought, rel=0.2)
+    assert said[0]["examples"][0]["plan"].startswith("line ")
