@@ -15,6 +15,8 @@ services:
     environment:
       PREFIXD_STORE: redis://redis:6379
       PREFIXD_DRAIN_SECONDS: "120"
+      PREFIXD_MAX_BUFFERED_BYTES: "536870912"
+    mem_limit: 3584m # for one worker with that buffer: see docs/deployment.md
     stop_grace_period: 135s
     read_only: true
     tmpfs: [/tmp]

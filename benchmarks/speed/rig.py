@@ -44,9 +44,9 @@ def _serve(module: str, *arguments: str) -> Iterator[Server]:
 
 
 class Rig(ExitStack):
-    def __init__(self, store: str | None, scale: float) -> None:
+    def __init__(self, store: str | None, scale: float, shape: str = "") -> None:
         super().__init__()
-        self.scale, self._store = scale, store
+        self.scale, self._store, self.wants = scale, store, re.compile(shape).search
 
     def __enter__(self) -> "Rig":
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -1,4 +1,7 @@
-"""A provider that answers at once and parses nothing. The header `x-ticks` asks for a stream."""
+"""A provider that answers at once and parses nothing.
+
+The header `x-ticks` asks for a stream, `x-wait` for a pause, and `x-rows` for that many bytes of small rows.
+"""
 
 import asyncio
 import json
@@ -40,6 +43,10 @@ async def answer(request: web.Request) -> web.StreamResponse:
     dialect, size = DIALECTS[request.path], 0
     async for chunk in request.content.iter_any():
         size += len(chunk)
+    if "x-wait" in request.headers:
+        await asyncio.sleep(float(request.headers["x-wait"]))
+    if "x-rows" in request.headers:
+        return _with_rows(dialect, int(request.headers["x-rows"]), TICKS_HEADER in request.headers)
     if TICKS_HEADER not in request.headers:
         names = (
             ("prompt_tokens", "completion_tokens") if dialect == "chat" else ("input_tokens", "output_tokens")
@@ -53,6 +60,15 @@ async def answer(request: web.Request) -> web.StreamResponse:
         await asyncio.sleep(float(seconds))
     await response.write(event(END[dialect]) + b"data: [DONE]\n\n" * (dialect == "chat"))
     return response
+
+
+def _with_rows(dialect: str, size: int, streamed: bool) -> web.Response:
+    if streamed:
+        body = event(END[dialect] | {"rows": "ROWS"}) + b"data: [DONE]\n\n" * (dialect == "chat")
+    else:
+        body = json.dumps(WHOLE[dialect] | {"rows": "ROWS"}).encode()
+    body = body.replace(b'"ROWS"', b"[%s[]]" % (b"[1,2]," * (size // 6)))
+    return web.Response(body=body, content_type="text/event-stream" if streamed else "application/json")
 
 
 async def ready(_: web.Request) -> web.Response:

@@ -34,6 +34,7 @@ spec:
           env:
             - {name: PREFIXD_DRAIN_DELAY, value: "10"} # until the Service has stopped sending requests
             - {name: PREFIXD_DRAIN_SECONDS, value: "300"}
+            - {name: PREFIXD_MAX_BUFFERED_BYTES, value: "536870912"}
             - {name: PREFIXD_REQUIRE_PROXY_KEY, value: "true"}
             - name: PREFIXD_PROXY_KEYS
               valueFrom:
@@ -63,7 +64,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 4Gi}
+            limits: {memory: 3584Mi} # for the largest bodies, with the buffer above: see docs/deployment.md
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true

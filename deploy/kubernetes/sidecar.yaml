@@ -52,7 +52,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 384Mi}
-            limits: {memory: 2Gi}
+            limits: {memory: 2560Mi} # for the largest bodies, with the buffer above: see docs/deployment.md
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true

@@ -1,6 +1,7 @@
 """A request body, read and checked."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar, TypeVarTuple
@@ -177,10 +178,11 @@ class Parser:
         (system, instructions), tools = self._system_text(prompt), toolset(prompt)
         records = (piece for record in stated for piece in (record.key, record_digest(record)))
         variant = digest(dialect.name, request.hints.identity, prompt.system.digests, tools, *records)
-        content = Content(
-            prompt, system, instructions, input_text(prompt), stated, tools, variant[: SHORT + SHORT // 2]
-        )
-        return replace(request, content=content, overhead=prompt.overhead + _overhead(system))
+        newest = input_text(prompt)
+        content = Content(prompt, system, instructions, newest, stated, tools, variant[: SHORT + SHORT // 2])
+        held = sum(2 * sys.getsizeof(record.body) for record in stated)  # as text, and again in a frame
+        held += _overhead(system) + _LINE_BYTES * len(newest.lines if newest else ())
+        return replace(request, content=content, overhead=prompt.overhead + held)
 
     def _skim(self, request: ParsedRequest) -> ParsedRequest:
         try:

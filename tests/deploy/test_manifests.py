@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from benchmarks.speed.strain import allowance
 from proxy.settings.load import load
 from tests.support.running import free_port
 
@@ -59,6 +60,18 @@ def test_a_pods_settings_are_accepted_and_its_grace_outlasts_the_drain(pod, cont
     assert pod["terminationGracePeriodSeconds"] >= settings.drain_delay + settings.drain_seconds + 10
     assert (settings.host, settings.port) == ("0.0.0.0", container["ports"][0]["containerPort"])
     assert settings.require_proxy_key and settings.proxy_keys
+
+
+def test_a_pod_has_the_memory_that_its_settings_can_take(container, settings_in_image):
+    settings = settings_in_image(variables_of(container))
+    limit = int(container["resources"]["limits"]["memory"].removesuffix("Mi")) << 20
+    assert limit >= settings.workers * allowance(settings)
+
+
+def test_compose_has_the_memory_that_its_settings_can_take(settings_in_image):
+    service = COMPOSE["services"]["prefixd"]
+    settings = settings_in_image(service["environment"])
+    assert int(service["mem_limit"].removesuffix("m")) << 20 >= settings.workers * allowance(settings)
 
 
 def test_probes_pass_without_a_key(container, start_proxy):

@@ -13,6 +13,7 @@ VALUES, PARTS, ITEMS, MESSAGES, WIDE_BYTES, PIECE_BYTES = (
     25_000_000,
     50_000_000,
 )
+LINES = 49_990
 
 
 def request(dialect, *items, fields=""):
@@ -96,6 +97,10 @@ def _records(size):
     return ",".join(f'{{"key":"k{number}","body":{body}}}' for number in range(250))
 
 
+def _paragraphs(size):
+    return json.dumps("\n\n".join(f"p{number}" for number in range(min(LINES // 2, size // 10))))
+
+
 def _images(dialect, count):
     image = {
         "chat": '{"type":"image_url","image_url":{"url":"https://example.test/a.png"}}',
@@ -149,6 +154,8 @@ PLANNED: dict[str, Shape] = {
         fields=tools(d, f'{{"title":{text("a ", min(size, PIECE_BYTES) // ITEMS - 90)}}}', ITEMS),
     ),
     "lines of instructions": lambda d, size: instructed(d, text("\\n", min(size, 1_000_000)), HI),
+    "paragraphs of instructions": lambda d, size: instructed(d, _paragraphs(size), HI),
+    "paragraphs of input": lambda d, size: request(d, said("user", _paragraphs(size))),
     "ids in instructions": lambda d, size: instructed(d, text("deadbeef ", min(size, 1_000_000)), HI),
     "records": lambda d, size: request(d, HI, fields=f'"prefixd":{{"records":[{_records(size)}]}},'),
     "white space": lambda d, size: request(d, HI, fields=" " * size),

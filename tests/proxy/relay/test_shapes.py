@@ -155,8 +155,13 @@ def test_a_compressed_body_arrives_whole_wherever_its_frames_end(bench, size):
 
 @pytest.mark.parametrize(
     "body",
-    [request("chat", HI).rjust(1_400_000), request("chat", *[HI, OK] * 2000, HI)],
-    ids=["many bytes", "many pieces"],
+    [
+        request("chat", HI).rjust(1_400_000),
+        request("chat", *[HI, OK] * 2000, HI),
+        PLANNED["records"]("chat", 440_000),
+        PLANNED["paragraphs of input"]("chat", 26_000),
+    ],
+    ids=["many bytes", "many pieces", "records", "many lines"],
 )
 def test_large_requests_are_shed_while_small_ones_still_find_room(bench, body):
     gate = threading.Event()
