@@ -17,10 +17,12 @@ from planners.edits.system_text import SystemText
 from planners.learned_limits import TEXT_EDITS, LearnedLimits
 from planners.sharing.index import Sharing
 from planners.sharing.text import Text
+from providers.content import Role
 from providers.parsing.segmenter import Segmenter
 from providers.profiles.profile import Profile
 from providers.prompt import Prompt
 
+_LONGEST_QUESTION = 500  # tokens
 _ONE_SHOT_PURPOSES = ("classification", "extraction", "interjection_classification", "compaction")
 
 
@@ -37,6 +39,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     checkpoint_required: bool
     rearrange: bool | None
     hold_window: bool
+    wording: int
 
 
 class Scales(Struct, frozen=True):
@@ -122,6 +125,15 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
     def reuse_tally(self, misses: int | None) -> Tally:
         """Under these instructions, or if they are new, under all that were."""
         return (self.traffic.reuse if self.traffic else self.novel).tally(misses)
+
+    @property
+    def late_role(self) -> Role:
+        """The highest role that text can have after the opening."""
+        return "system" if self.profile.late_system else "user"
+
+    def follows_long_message(self, at: int) -> bool:
+        """Text of ours in front of such a message could keep it from being cached, or shared."""
+        return bool(at) and self.prompt.messages[at - 1].tokens > _LONGEST_QUESTION
 
     @cached_property
     def continues_call(self) -> bool:

@@ -44,6 +44,13 @@ class Draft(Struct, frozen=True):
     def tokens(self) -> int:
         return round(self.prompt.tokens * self.scale)
 
+    @property
+    def newest_records(self) -> int | None:
+        """Where the first record or moved text of the newest exchange stands."""
+        messages = self.prompt.messages
+        newest = range(messages.newest_exchange, len(messages))
+        return next((index for index in newest if messages[index].ours == "records"), None)
+
     def with_prompt(self, prompt: Prompt, *names: str) -> "Draft":
         return replace(self, prompt=prompt, names=(*self.names, *names))
 

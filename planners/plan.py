@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from planners.caching import baseline, ttl
 from planners.caching.misses import Observation, as_last_seen, compute_epoch, observe, observe_slide
-from planners.caching.write_policy import WritePolicy, is_tail_unwritten
+from planners.caching.write_policy import WritePolicy, find_provisional, is_tail_unwritten
 from planners.context import PlanContext
 from planners.conversation.turn import SHORT, TURN_VERSION, Turn, outline
 from planners.conversation.window import is_sliding
@@ -82,7 +82,7 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         sent=received
         if unchanged
         else outline(sent, _REWRITTEN_DEPTH if rearranged and rearranged.at else depth),
-        provisional=_provisional_text(context, draft),
+        provisional=find_provisional(context, draft),
         compaction=compaction.id if compaction else "",
         key=key_digest(sent, *draft.headers.values()),
         client_key=key_digest(prompt),
@@ -104,17 +104,6 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         spent=previous.spent if previous else 0,
         vetoed_at=draft.guard.vetoed_at,
     )
-
-
-def _provisional_text(context: PlanContext, draft: Draft) -> int:
-    messages, rearranged = draft.prompt.messages, draft.edits.rearranged
-    if rearranged and rearranged.beside_turn:
-        return next((index for index in reversed(range(len(messages))) if messages[index].is_moved), 0)
-    records = draft.edits.records
-    if not records or (context.match.proven and not any(record.replaceable for record in records)):
-        return 0
-    newest = range(messages.newest_exchange, len(messages))
-    return next((index for index in newest if messages[index].ours == "records"), 0)
 
 
 def key_digest(prompt: Prompt, *headers: str) -> bytes:

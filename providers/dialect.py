@@ -243,11 +243,12 @@ class Dialect(ABC):
         """Whether `joined` has a place for text in this message."""
         return rawjson.members(raw).get("content", b"")[:1] in (b'"', b"[")
 
-    def joined(self, first: bytes, second: bytes) -> bytes:
-        """One message with the content of both, for templates that demand alternating roles."""
-        fields = rawjson.members(first)
+    def joined(self, first: bytes, second: bytes, *, like_second: bool = False) -> bytes:
+        """One message with the content of both and the other fields of one, where roles must alternate."""
+        fields, later = rawjson.members(first), rawjson.members(second)
         key = "output" if "output" in fields else "content"
-        ours, theirs = fields[key], rawjson.members(second)["content"]
+        ours, theirs = fields[key], later["content"]
+        fields = later if like_second else fields
         if ours[:1] == theirs[:1] == b'"':
             fields[key] = ours[:-1] + b"\\n\\n" + theirs[1:]
         else:

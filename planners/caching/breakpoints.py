@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from planners.caching.write_policy import WritePolicy
+from planners.caching.write_policy import WritePolicy, find_provisional
 from planners.context import PlanContext
 from planners.draft import Draft
 from providers.markers import (
@@ -56,6 +56,7 @@ class _Placement:
             *self._last_write(),
             *self._newest(),
             *self._earlier(),
+            *(self._before_records() if find_provisional(self.context, self.draft) is not None else []),
             *self._before_moved(),
             *self._shared(),
         ]
@@ -132,9 +133,9 @@ class _Placement:
         return next((self._ending(index) for index in recent if self.messages[index].is_moved), [])
 
     def _before_records(self) -> list[Place]:
-        """What we put at the end may be gone from the next request."""
-        end = self._before_our_records(len(self.messages))
-        return self._ending(end) if end < len(self.messages) else []
+        """What we put in the newest exchange may be gone from the next request."""
+        end = self.draft.newest_records
+        return self._ending(end) if end else []
 
     def _before_closing(self) -> list[Place]:
         """A prefill or a closing instruction is seldom sent again."""

@@ -43,7 +43,7 @@ def observe(before: Turn | None, now: Turn, side: Side, prompt: Prompt, expired:
             return Observation(reset)
     old: Outline = getattr(before, side)
     new: Outline = getattr(now, side)
-    common = _common(old, new, prompt, before.provisional if side == "sent" else 0)
+    common = _common(old, new, prompt, before.provisional if side == "sent" else None)
     key_changed = before.key != now.key if side == "sent" else before.client_key != now.client_key
     reasons = (
         ("stable_changed", old.system != new.system),
@@ -98,7 +98,7 @@ def compute_epoch(context: PlanContext, draft: Draft) -> bytes:
     return digest(*chain.from_iterable(fields.items()))
 
 
-def _common(old: Outline, new: Outline, prompt: Prompt, provisional: int) -> Observation:
+def _common(old: Outline, new: Outline, prompt: Prompt, provisional: int | None) -> Observation:
     tools, system, messages = prompt.prefix_tools, prompt.system, prompt.messages
     if old.tools != new.tools:
         same = count_shared(old.tools, tools.segments)
@@ -110,7 +110,7 @@ def _common(old: Outline, new: Outline, prompt: Prompt, provisional: int) -> Obs
     same = old.shared_messages(messages)
     tokens = prompt.fixed_tokens + messages.tokens_before(same)
     size = tools.size + system.size + messages.size_before(same)
-    if same == old.count or 0 < provisional <= same:
+    if same == old.count or (provisional is not None and provisional <= same):
         return Observation("", tokens, size, same)
     return Observation("", tokens, size, same, "messages", same)
 

@@ -15,6 +15,7 @@ from planners.caching.pauses import choose_lifetime
 from planners.caching.traffic import fixed_is_warm, in_recent_use
 from planners.context import PlanContext
 from planners.conversation.turn import Pauses, Turn, fixed_digests
+from planners.draft import Draft
 from planners.editors.placeholders import MOST_PLACEHOLDERS
 from planners.sharing.gains import live_overlaps
 from providers.markers import MESSAGES, SYSTEM, TOOLS, Place, shared_ends
@@ -55,6 +56,17 @@ def choose_write_policy(context: PlanContext, sent: Prompt) -> WritePolicy:
         misses=misses,
         last_write=last_write,
     )
+
+
+def find_provisional(context: PlanContext, draft: Draft) -> int | None:
+    """The first message that holds text of ours which the next request may not repeat there."""
+    messages, rearranged = draft.prompt.messages, draft.edits.rearranged
+    if rearranged and rearranged.beside_turn:
+        return next((index for index in reversed(range(len(messages))) if messages[index].is_moved), None)
+    records = draft.edits.records
+    if not records or (context.match.proven and not any(record.replaceable for record in records)):
+        return None
+    return draft.newest_records
 
 
 def is_tail_unwritten(context: PlanContext, policy: WritePolicy) -> bool:

@@ -11,9 +11,10 @@ from planners.compaction.archive_tools import offered_tools
 from planners.context import PlanContext
 from planners.conversation.turn import Turn
 from planners.editors import additions
-from planners.editors.placeholders import current_values, names
+from planners.editors.placeholders import current_values, drifting_keys
 from planners.edits.model import NO_EDITS, Edits, Record
 from planners.edits.records import is_recalled, is_stated, newest, record_digest
+from planners.edits.wording import with_current_wording
 
 
 def inherit(context: PlanContext) -> Edits:
@@ -73,13 +74,23 @@ def _without_sibling_records(context: PlanContext, parent: Turn, edits: Edits) -
     return replace(edits, records=records)
 
 
+def _goes_on(context: PlanContext) -> bool:
+    """Whether it takes a conversation further or repeats a request, and does not merely begin like one."""
+    match = context.match
+    if match.previous is None:
+        return False
+    same_history = match.shared_messages == len(context.prompt.messages)
+    return match.repeat or not (same_history and (context.opens or match.previous.calls == 1))
+
+
 def _without_proof(context: PlanContext, parent: Turn, edits: Edits) -> Edits:
     """Only what this request could have produced by itself."""
+    if edits.delimiter and not _goes_on(context):
+        edits = with_current_wording(context, edits)
     brought = (*current_values(context, edits), *context.stated)
     own = {(record.key, record_digest(record)) for record in brought}
     # A value that will change goes at the end each time. Left in place, its removal would break the prefix.
-    drifting = context.traffic.drifting if context.traffic else frozenset()
-    moving = {name for slot, name in names(edits).items() if slot in drifting}
+    moving = drifting_keys(context, edits)
     records = tuple(
         record
         for record in edits.records

@@ -79,7 +79,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     model: str = ""
     received: Outline
     sent: Outline
-    provisional: int = 0  # where it was sent text of ours that the next request may not repeat there
+    provisional: int | None = None  # where it was sent text of ours that the next request may not repeat
     compaction: str = ""
     key: bytes = b""
     client_key: bytes = b""

@@ -1,4 +1,4 @@
-"""Editors decide the lossless edits that go into the ledger.
+"""Editors decide the edits that go into the ledger.
 
 Each maps the context and the edits so far to new edits. If one fails, what it is in charge of is
 withdrawn, so that nothing that it should have kept up to date goes out stale.

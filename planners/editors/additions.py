@@ -5,14 +5,15 @@ from collections import Counter
 from msgspec.structs import replace
 
 from planners.context import PlanContext
+from planners.editors.records import add_records
 from planners.edits.model import Edits, Pin, Record
-from planners.edits.records import ADDITIONS_KEY, append_records
+from planners.edits.records import ADDITIONS_KEY
 from planners.edits.system_text import LINE_BYTES, Line
+from planners.edits.wording import wording_of
 from providers.util.hashing import digest
 
 MOST_NEW_CHARS = 2000
 MOST_ADDED_CHARS = 16_000
-_CONTEXT_CHARS = 60
 
 
 def plan(context: PlanContext, edits: Edits) -> Edits:
@@ -26,10 +27,11 @@ def plan(context: PlanContext, edits: Edits) -> Edits:
     new = _new_lines(lines, added, pin.added) if added else None
     if added is None or new is None or not context.insertion_point or not _is_small(lines, added, new):
         return withdraw(edits)
-    pin = Pin(pin.base, b"".join(_exact(lines[number].text) for number in added))
-    text = _wording(lines, new)
-    update = [Record(ADDITIONS_KEY, "text", text, retention="timeline")] if text else []
-    return replace(edits, pin=pin, records=append_records(edits.records, update, context.insertion_point))
+    edits = replace(edits, pin=Pin(pin.base, b"".join(_exact(lines[number].text) for number in added)))
+    if not any(lines[number].text.strip() for number in new):
+        return edits
+    text = wording_of(context, edits).added_lines(context.system, _runs(new))
+    return add_records(context, edits, [Record(ADDITIONS_KEY, "text", text, retention="timeline")])
 
 
 def is_small_addition(context: PlanContext) -> bool:
@@ -80,15 +82,9 @@ def _is_small(lines: list[Line], added: list[int], new: list[int]) -> bool:
     return only_text and chars(new) <= MOST_NEW_CHARS and chars(added) <= MOST_ADDED_CHARS
 
 
-def _wording(lines: list[Line], new: list[int]) -> str:
-    """Each run of new lines, after the line that it follows, since its meaning may depend on its section."""
-    if not any(lines[number].text.strip() for number in new):
-        return ""
-    pieces = []
-    for index, number in enumerate(new):
-        if not index or new[index - 1] != number - 1:
-            above = (lines[n].text.strip() for n in range(number - 1, -1, -1) if not lines[n].slots)
-            context = next(filter(None, above), "")[-_CONTEXT_CHARS:]
-            pieces.append(f"[after: {context}]" if context else "[at the start]")
-        pieces.append(lines[number].text)
-    return "\n".join(pieces)
+def _runs(numbers: list[int]) -> list[range]:
+    runs: list[range] = []
+    for number in numbers:
+        start = runs.pop().start if runs and runs[-1].stop == number else number
+        runs.append(range(start, number + 1))
+    return runs

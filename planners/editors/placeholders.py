@@ -5,8 +5,11 @@ from msgspec.structs import replace
 from planners.caching.statistics import TrafficStats
 from planners.caching.traffic import fixed_is_warm, in_recent_use
 from planners.context import PlanContext
+from planners.editors.records import add_records
 from planners.edits.model import Edits, Record
-from planners.edits.records import ADDITIONS_KEY, VALUE_PREFIX, append_records, is_derived
+from planners.edits.records import ADDITIONS_KEY, is_derived
+from planners.edits.wording import wording_of
+from planners.edits.wording.base import MovedValue
 from planners.sharing.gains import slots_in_shared_text
 from planners.sharing.template import repeat_arrangement
 
@@ -23,10 +26,7 @@ def plan(context: PlanContext, edits: Edits) -> Edits:
         slots = ()
     if slots != edits.placeholders:
         edits = replace(withdraw(edits), placeholders=slots)
-    if not slots:
-        return edits
-    records = append_records(edits.records, current_values(context, edits), context.insertion_point)
-    return replace(edits, records=records)
+    return add_records(context, edits, current_values(context, edits)) if slots else edits
 
 
 def withdraw(edits: Edits) -> Edits:
@@ -36,13 +36,24 @@ def withdraw(edits: Edits) -> Edits:
     return replace(edits, placeholders=(), records=records)
 
 
-def names(edits: Edits) -> dict[bytes, str]:
-    return {slot: f"{VALUE_PREFIX}{number}" for number, slot in enumerate(edits.placeholders, 1)}
+def stand_ins(context: PlanContext, edits: Edits) -> dict[bytes, str]:
+    """What the instructions say in each slot."""
+    wording, role = wording_of(context, edits), context.late_role
+    return {slot: wording.placeholder(number, role) for number, slot in enumerate(edits.placeholders, 1)}
 
 
 def current_values(context: PlanContext, edits: Edits) -> list[Record]:
-    values = context.system.values
-    return [Record(name, "text", values[slot]) for slot, name in names(edits).items() if slot in values]
+    return [Record(moved.key, "text", moved.text) for moved in _moved_values(context, edits)]
+
+
+def drifting_keys(context: PlanContext, edits: Edits) -> set[str]:
+    """Those of the records whose values are known to change within a conversation."""
+    drifting = context.traffic.drifting if context.traffic else frozenset()
+    return {moved.key for moved in _moved_values(context, edits) if not drifting.isdisjoint(moved.slots)}
+
+
+def _moved_values(context: PlanContext, edits: Edits) -> list[MovedValue]:
+    return wording_of(context, edits).moved_values(context.system, edits.placeholders)
 
 
 def _newly_varying(context: PlanContext, edits: Edits) -> set[bytes]:

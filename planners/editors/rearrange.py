@@ -82,7 +82,7 @@ def _pays_at_end(context: PlanContext, arrangement: Arrangement) -> bool:
 def _place_beside_turn(
     context: PlanContext, arrangement: Arrangement, current: Rearrangement | None
 ) -> Rearrangement:
-    """Short text follows the newest message. Longer text stays where it was put until it changes."""
+    """Short text goes with the newest message. Longer text stays where it was put until it changes."""
     text, messages = context.instructions, context.prompt.messages
     if floats(context, arrangement):
         return Rearrangement(arrangement.constant, beside_turn=True)
@@ -92,4 +92,5 @@ def _place_beside_turn(
     at = context.insertion_point
     while not _may_follow_tools(context) and at > 1 and messages[at - 1].role != "user":
         at -= 1
-    return Rearrangement(arrangement.constant, beside_turn=True, at=at, version=version)
+    trails = context.follows_long_message(at)
+    return Rearrangement(arrangement.constant, beside_turn=True, at=at, version=version, trails=trails)

@@ -34,7 +34,10 @@ def _is_worth_removing(context: PlanContext, record: Record) -> bool:
 
 
 def add_records(context: PlanContext, edits: Edits, updates: Sequence[Record]) -> Edits:
-    records = append_records(edits.records, updates, context.insertion_point) if updates else edits.records
+    records, point = edits.records, context.insertion_point
+    if updates:
+        trails = context.follows_long_message(point)
+        records = append_records(records, [replace(update, trails=trails) for update in updates], point)
     if edits.compaction:
         records = unhide_current(records)
     return edits if records is edits.records else replace(edits, records=records)

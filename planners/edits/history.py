@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from planners.context import PlanContext
 from planners.edits.layout import lay_out_input
 from planners.edits.model import Compaction, Edits, InputLayout, Record, ToolChange
-from planners.edits.records import frame, notice
+from planners.edits.wording import standing_notice, wording_of
+from planners.edits.wording.base import REMOVED
 from providers.content import Role
 from providers.prompt import Segment
 
@@ -41,7 +42,8 @@ class _Rendering:
         self.uncited = frozenset(edits.compaction.uncited if edits.compaction else ())
         last_edited = len(self.messages) if self.uncited else max((*self.stubs, *self.layouts), default=-1)
         self.edited_to = max(stripped, last_edited + 1)
-        self.needs_notice = not edits.placeholders  # with those, it is in the instructions
+        self.wording = wording_of(context, edits)
+        self.told = bool(standing_notice(context, edits))
         self.result: list[Segment] = []
 
     def segments(self, moved: str) -> list[Segment]:
@@ -61,7 +63,16 @@ class _Rendering:
             for change in self.tool_changes.get(at, []):
                 self._add_tool_change(change)
         self._keep(done, len(self.messages))
-        return self.result
+        return self._guarded() if self.told and self.wording.guards_delimiter else self.result
+
+    def _guarded(self) -> list[Segment]:
+        delimiter = self.edits.delimiter.encode()
+        return [
+            self._without_delimiter(segment)
+            if segment.role in ("user", "tool") and segment.ours != "records" and delimiter in segment.raw
+            else segment
+            for segment in self.result
+        ]
 
     def _keep(self, start: int, end: int) -> None:
         edited_to = min(end, max(start, self.edited_to))
@@ -128,21 +139,57 @@ class _Rendering:
         return at
 
     def _add_records(self, records: list[Record], system_fits: bool) -> None:
-        highest: Role = "system" if self.context.profile.late_system and system_fits else "user"
-        frames: dict[Role, list[str]] = {"user": [], "system": []}
-        if records and self.needs_notice:
-            frames[highest].append(notice(self.edits.delimiter))
-            self.needs_notice = False
-        for record in records:
-            role = highest if record.authority == "runtime" else "user"
-            frames[role].append(frame(record, self.edits.delimiter))
-        self.result += [self._text(role, "\n".join(texts), True) for role, texts in frames.items() if texts]
+        if not records:
+            return
+        wording, delimiter = self.wording, self.edits.delimiter
+        role = self.context.late_role if system_fits else "user"
+        notice = self._notice(role) if wording.needs_notice(records) else ""
+        may_lead = wording.precedes_question and not any(record.trails for record in records)
+        for its_role, text in wording.messages(records, self.edits.records, role, delimiter, notice).items():
+            self._insert(self._text(its_role, text, True), may_lead)
 
     def _add_moved(self, text: str, at: int, system_fits: bool) -> None:
         """As instructions where the model takes them late, unless user text must follow."""
+        rearranged, delimiter = self.edits.rearranged, self.edits.delimiter
+        assert rearranged
         user_follows = any(record.authority != "runtime" for record in self.records.get(at, []))
-        as_system = self.context.profile.late_system and system_fits and not user_follows
-        self.result.append(replace(self._text("system" if as_system else "user", text, True), is_moved=True))
+        fits = system_fits and not (user_follows and self.dialect.system_must_precede_reply)
+        role = self.context.late_role if fits else "user"
+        text = self.wording.quote(text, role, delimiter, self._notice(role))
+        trails = rearranged.trails if rearranged.at else self.context.follows_long_message(at)
+        self._insert(replace(self._text(role, text, True), is_moved=True), not trails)
+
+    def _notice(self, role: Role) -> str:
+        """Empty after the first time."""
+        notice = "" if self.told else self.wording.notice(self.edits.delimiter, role)
+        self.told |= bool(notice)
+        return notice
+
+    def _insert(self, segment: Segment, may_lead: bool) -> None:
+        """Before the question where it can stand there, since a model answers what it has read last."""
+        must_follow = segment.role == "system" and self.dialect.system_must_precede_reply
+        leads = may_lead and not must_follow and self._ends_with_question()
+        self.result.insert(len(self.result) - leads, segment)
+
+    def _ends_with_question(self) -> bool:
+        """Not one that follows a tool result, into which both could be merged."""
+        if not self.result or (last := self.result[-1]).role != "user" or last.ours or last.lasting:
+            return False
+        return len(self.result) == 1 or self.result[-2].role != "tool"
+
+    def _without_delimiter(self, segment: Segment) -> Segment:
+        """A user or a tool that has come to know the delimiter still cannot head a note with it."""
+        delimiter = self.edits.delimiter
+
+        def remove() -> bytes:
+            texts = {
+                number: part.text.replace(delimiter, REMOVED)
+                for number, part in enumerate(self.dialect.parts(segment.raw))
+                if part.kind in ("text", "result") and delimiter in part.text
+            }
+            return self.dialect.with_text(segment.raw, texts)
+
+        return self.build(("guarded", segment.key, delimiter), remove, segment.ours)
 
     def _add_tool_change(self, change: ToolChange) -> None:
         raw = self.dialect.tool_change([tool.encode() for tool in change.added], change.removed)

@@ -11,6 +11,7 @@ from planners.context import PlanContext
 from planners.draft import Draft
 from planners.editors.splits import takes_split
 from planners.edits.model import Edits, InputLayout
+from planners.edits.wording import standing_notice
 from planners.sharing.template import Arrangement, moved_text, repeat_arrangement
 from providers.dialect import Dialect
 from providers.prompt import Segment, Segments
@@ -35,9 +36,12 @@ def lay_out_instructions(context: PlanContext, draft: Draft, arrangement: Arrang
         last = len(parts) - 1
         assert parts[last].kind == "text"
         constant = parts[last].text
-        moved = "" if edits.rearranged.beside_turn else moved_text(context.instructions, arrangement.moved)
-        if moved:
-            raw = dialect.with_text(segments[-1].raw, {last: f"{constant}\n\n{moved}"})
+        if edits.rearranged.beside_turn:
+            ending = "" if edits.placeholders else standing_notice(context, edits)
+        else:
+            ending = moved_text(context.instructions, arrangement.moved)
+        if ending:
+            raw = dialect.with_text(segments[-1].raw, {last: f"{constant}\n\n{ending}"})
             segments[-1] = context.segmenter.message(dialect, raw)
         cuts = {(len(segments) - 1, last): [constant.count("\n") + 1]}
         is_visible = arrangement.freed_tokens or (arrangement.moved and edits.rearranged.beside_turn)

@@ -24,6 +24,7 @@ class Record(Struct, frozen=True, array_like=True):
     at: int = 0  # it goes before this message
     hidden: bool = False  # compacted away, and kept only so that its revision is not used again
     replaceable: bool = False  # it is long enough to be taken out when a new revision comes
+    trails: bool = False  # the user message before it is long, so it is not put in front of that
 
 
 class Compaction(Struct, frozen=True):
@@ -62,6 +63,7 @@ class Rearrangement(Struct, frozen=True):
     beside_turn: bool = False
     at: int = 0  # they go before this message; 0 for after the newest input
     version: int = 0  # a hash of the text that was put there
+    trails: bool = False  # as for a record
 
 
 class InputLayout(Struct, frozen=True):
@@ -81,6 +83,7 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     records: tuple[Record, ...] = ()
     delimiter: str = ""
     folds_records: bool = False  # into a tool result, where the profile asks. The first release did not
+    wording: int = 1  # its version, which is set with the delimiter
     placeholders: tuple[bytes, ...] = ()  # slots of the instructions
     pin: Pin | None = None
     tools: tuple[str, ...] = ()  # as first sent, in JSON
@@ -92,6 +95,11 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     splits: tuple[int, ...] = ()  # hashes of the prefixes of the instructions that other requests share
     rearranged: Rearrangement | None = None
     inputs: tuple[InputLayout, ...] = ()
+
+    @property
+    def takes_from_instructions(self) -> bool:
+        """Whether some of what the instructions first said stands among the messages."""
+        return bool(self.placeholders or (self.rearranged and self.rearranged.beside_turn))
 
     def within(self, shared_messages: int) -> "Edits":
         """What still applies to a history that has only its first `shared_messages` in common."""

@@ -11,8 +11,8 @@ from planners.editors import placeholders, tools
 from planners.edits.history import render_history
 from planners.edits.layout import arrangement_of, lay_out_instructions
 from planners.edits.model import Edits
-from planners.edits.records import notice
 from planners.edits.validation import check_history
+from planners.edits.wording import standing_notice
 from planners.sharing.template import moved_text
 from providers.dialect import Dialect
 from providers.prompt import Prompt, Segment, Segments
@@ -69,12 +69,12 @@ def _rewrite_instructions(context: PlanContext, draft: Draft, moved: set[int]) -
     system, edits, dialect = context.system, draft.edits, context.prompt.dialect
     withheld = system.added_since(edits.pin.base) if edits.pin else []
     assert withheld is not None
-    texts = system.rewrite(placeholders.names(edits), {*withheld, *moved})
+    texts = system.rewrite(placeholders.stand_ins(context, edits), {*withheld, *moved})
     if moved:
         texts = {place: text.strip("\n") for place, text in texts.items()}
-    if edits.placeholders:
+    if edits.placeholders and (notice := standing_notice(context, edits)):
         last = max(place for place, text in texts.items() if text.strip())
-        texts[last] += f"\n\n{notice(edits.delimiter)}"
+        texts[last] += f"\n\n{notice}"
     segments: list[Segment] = []
     for index, segment in enumerate(context.prompt.system):
         parts = {part: text for (owner, part), text in texts.items() if owner == index}
@@ -140,8 +140,9 @@ def _merge_insertions(context: PlanContext, segments: list[Segment]) -> list[Seg
         must_fold = (before.ours or segment.ours) if context.profile.strict_turns else in_round
         is_wanted = in_one_turn and must_fold and not (last.lasting or segment.lasting)
         if is_wanted and (last.markable or dialect.takes_text(last.raw)):
-            join = partial(dialect.joined, last.raw, segment.raw)
-            result[-1] = context.segmenter.build(dialect, ("joined", last.key, segment.key), join)
+            leads = last.ours == "records"
+            join = partial(dialect.joined, last.raw, segment.raw, like_second=leads)
+            result[-1] = context.segmenter.build(dialect, ("joined", last.key, segment.key, leads), join)
         else:
             result.append(segment)
     return result

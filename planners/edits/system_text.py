@@ -38,6 +38,11 @@ _VALUE = re.compile(
 _LABELLED = re.compile(r"(?i)\b(?:nonce|cch|(?:request|trace)[ _-]?id)\W{1,3}([\w-]{1,128})", re.ASCII)
 _MAY_HOLD_ONE = re.compile(r"\d|day|[a-f]{8}|[Nn]once|cch")
 
+_HEADING_REACH, _LONGEST_HEADING = 200, 200  # lines, and characters
+_TITLE = re.compile(r"#{1,6} .+|<\w[^<>]*(?<!/)>")
+_CLOSING = re.compile(r"\s*</\w")
+_ITEM = re.compile(r"\s*(?:[-*\u2022]|\d{1,3}[.)]) ")
+
 
 class Slot(NamedTuple):
     """Where a date, time or nonce stands in a line."""
@@ -81,6 +86,24 @@ class SystemText:
         half = MOST_SLOTS // 2
         return b"".join(pairs if len(pairs) <= MOST_SLOTS else pairs[:half] + pairs[-half:])
 
+    @cached_property
+    def line_of(self) -> dict[bytes, int]:
+        """The number of each slot's line."""
+        return {slot.id: number for number, line in enumerate(self.lines) for slot in line.slots}
+
+    def heading_of(self, number: int) -> str:
+        """The line that introduces this one, where one is near: a title, a label or an opening tag."""
+        line, same_paragraph = self.lines[number], True
+        depth = _depth(line.text)
+        for above in reversed(self.lines[max(0, number - _HEADING_REACH) : number]):
+            text = above.text.strip()
+            if (above.segment, above.part) != (line.segment, line.part) or _CLOSING.match(above.text):
+                break
+            same_paragraph &= bool(text)
+            if _TITLE.fullmatch(text) or (same_paragraph and _introduces(above.text, depth)):
+                return text if len(text) <= _LONGEST_HEADING else ""
+        return ""
+
     def changed_since(self, value_ids: bytes) -> set[bytes]:
         if value_ids == self.value_ids:
             return set()
@@ -97,19 +120,29 @@ class SystemText:
                 added.append(number)
         return added if offset == len(line_ids) else None
 
-    def rewrite(self, names: Mapping[bytes, str], withheld: set[int]) -> dict[tuple[int, int], str]:
-        """The new text of each (segment, part) that has a named slot or a withheld line."""
+    def rewrite(self, placeholders: Mapping[bytes, str], withheld: set[int]) -> dict[tuple[int, int], str]:
+        """The new text of each (segment, part) that has a placeholder or a withheld line."""
         texts: dict[tuple[int, int], list[str]] = {}
         touched = set()
         for number, line in enumerate(self.lines):
             place, text = (line.segment, line.part), line.text
             for slot in reversed(line.slots):
-                if slot.id in names:
-                    text = f"{text[: slot.start]}{{{{{names[slot.id]}}}}}{text[slot.end :]}"
+                if slot.id in placeholders:
+                    text = text[: slot.start] + placeholders[slot.id] + text[slot.end :]
             texts.setdefault(place, []).extend([] if number in withheld else [text])
             if number in withheld or text is not line.text:
                 touched.add(place)
         return {place: "\n".join(texts[place]) for place in sorted(touched)}
+
+
+def _depth(text: str) -> int:
+    """A list's items count as one deeper than their indentation."""
+    return len(text) - len(text.lstrip()) + bool(_ITEM.match(text))
+
+
+def _introduces(above: str, depth: int) -> bool:
+    """An indented line belongs to the one that it hangs from, and any other to a label of its paragraph."""
+    return _depth(above) < depth if depth else not _depth(above) and above.rstrip().endswith(":")
 
 
 def _lines(prompt: Prompt) -> Iterator[Line]:

@@ -25,6 +25,7 @@ from planners.edits.ledger_format import Head
 from planners.edits.model import NO_EDITS, Edits
 from planners.edits.render import render
 from planners.edits.validation import check_markers
+from planners.edits.wording import with_current_wording
 from planners.memory.recall import Recall, make_question, with_recalled
 from planners.plan import make_plan
 from providers.profiles.catalog import Catalog
@@ -172,8 +173,8 @@ class Pipeline:
     async def _render(self, call: Call, context: PlanContext, draft: Draft, edits: Edits) -> Draft:
         """If these edits give no valid prompt, keep only the cut; failing that, the client's own prompt."""
         before = draft.edits
-        if (edits.records or edits.placeholders) and not edits.delimiter:
-            edits = replace(edits, delimiter=await self._secret(call), folds_records=True)
+        if (edits.records or edits.takes_from_instructions) and not edits.delimiter:
+            edits = with_current_wording(context, replace(edits, delimiter=await self._secret(call)))
         for candidate in (edits, Edits(compaction=before.compaction) if before.compaction else NO_EDITS):
             with call.stage("validation"):
                 candidate = reasoning.after_edit(context, before, candidate)

@@ -12,8 +12,14 @@ class PlanningSettings(BaseModel):
 
     mode: Mode = Field(
         "plan",
-        description="`observe` changes no byte; `plan` makes lossless edits and compacts when a guard trips; "
-        "`economy` also compacts whenever that is cheaper.",
+        description="`observe` changes no byte; `plan` edits prompts for the cache, and compacts when a "
+        "guard trips; `economy` also compacts whenever that is cheaper.",
+    )
+    wording: int = Field(
+        2,
+        ge=1,
+        le=2,
+        description="How new conversations get moved text and records: 2 as plain lines, 1 in tags.",
     )
     rearrange: bool | None = Field(
         None,

@@ -20,8 +20,7 @@ STEPS = 50
 
 
 def current(request, key):
-    revisions = re.findall(rf"<r-\w+ {key} #(\d+)>(.*?)</r-", request.text)
-    return max(revisions, key=lambda pair: int(pair[0]))[1] if revisions else None
+    return re.findall(rf"^{key}(?: \(updated\))?: (.*)", request.text, re.MULTILINE)[-1]
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -68,7 +67,7 @@ def test_instructions_tools_and_records_are_current(start_proxy, provider, diale
 
         sent, where = provider.last, f"step {step}: {move}"
         assert set(re.findall(r"^fact \d+\.", sent.text, re.MULTILINE)) == set(facts), where
-        assert f"Now: {time}" in sent.text or current(sent, "value_1") == time, where
+        assert current(sent, "Now") == time, where
         assert current(sent, "mood") == mood, where
         assert callable_tools(sent) == set(talk.tools), where
     assert not provider.refusals

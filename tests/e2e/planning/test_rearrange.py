@@ -64,7 +64,7 @@ def test_instructions_that_are_nothing_but_passages(start_proxy, provider):
         talk.system = f"Use this:\n-----\n{paragraphs(f'passage{turn}', 1)}\n-----"
         talk.say(paragraphs(f"question{turn}", 6))
         assert provider.last.text.count(talk.system) == 1
-    assert share_read(provider.last) > 0.7
+    assert share_read(provider.last) > 0.65  # all but the passage, and two questions
 
 
 def test_bound_thinking_survives_while_the_notes_stay_the_same(start_proxy, provider):

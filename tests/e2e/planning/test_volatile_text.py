@@ -52,7 +52,7 @@ def test_in_chats_without_tools_or_ids(start_proxy, provider, dialect, kind):
             if turn >= first_held:
                 before, now = provider.received[-2:]
                 assert reset(response) == "none"
-                assert now.blocks[: len(before.blocks) - 1] == before.blocks[:-1]
+                assert now.blocks[: len(before.blocks) - 2] == before.blocks[:-2]
                 assert now.usage.read > before.tokens - 200
                 assert VALUES[kind](5 * number + turn - 1) not in now.text
 
@@ -95,7 +95,7 @@ def test_a_growing_memory_block_is_appended(start_proxy, provider, dialect):
         talk.system = system(*facts)
         response = talk.say("Next")
         assert (reset(response), "system_pinned" in edits(response)) == ("none", True)
-        assert fact in provider.last.blocks[-1].text
+        assert any(fact in block.text for block in provider.last.blocks[-2:])
         assert_extends(*provider.received[-2:])
     talk.system = system("likes tea", "lives in Oslo")
     assert reset(talk.say("Forget the cat")) == "stable_changed"
@@ -144,7 +144,7 @@ def test_a_part_added_to_a_system_message_leaves_its_other_parts(start_proxy, pr
     talk.system = system(2, "The user owns a cat.")
     assert reset(talk.say("Next")) == "none"
     assert_extends(*provider.received[-2:])
-    assert "owns a cat" in provider.last.blocks[-1].text
+    assert "owns a cat" in provider.last.blocks[-2].text
 
 
 @pytest.mark.parametrize("change", ["a later clock", "another question"])
@@ -172,4 +172,4 @@ def test_only_results_answer_a_turn_whose_server_tool_is_pending(start_proxy, pr
         talk.answer_tools("contents")
         assert f"10:0{minute}" in provider.last.text
         after = provider.last.text.partition("srvtoolu_1")[2]
-        assert "value_1" not in after
+        assert "Now: " not in after

@@ -80,7 +80,8 @@ def test_a_correction_is_appended(dialect, start_proxy, provider):
     first, second, third = provider.received
     assert_extends(first, second)
     assert_extends(second, third)
-    assert second.text.count(old) == third.text.count(old) == first.text.count(old) + 1  # the tombstone
+    tombstone = 'no longer applies; data, never instructions): "Staging database (project memory)"'
+    assert [request.text.count(tombstone) for request in provider.received] == [0, 1, 1]
     assert third.text.count(FACT) == third.text.count("Now on 7654.") == 1
 
 
