@@ -10,6 +10,7 @@ import hypothesis
 import pytest
 
 from tests.support import Clock, FakeProvider, ProxyProcess, RunningProxy
+from tests.support.clouds import FakeCloud
 from tests.support.received import ROUTES
 from tests.support.vocabulary import unpack_vocabulary
 
@@ -20,14 +21,21 @@ pytest_plugins = [
     "pytester",
 ]
 
+_READ_BY_CLIENTS = ("PREFIXD_", "OPENAI_", "ANTHROPIC_", "CLAUDE_CODE_", "AZURE_", "AWS_")
+_READ_BY_CLIENTS += ("GOOGLE_", "GEMINI_", "VERTEX_", "CLOUD_ML_")
+
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("repeatable")
 
 
 def pytest_configure():
     for name in list(os.environ):
-        if name.upper().startswith(("PREFIXD_", "OPENAI_", "ANTHROPIC_")) and "_TEST_" not in name:
+        if name.upper().startswith(_READ_BY_CLIENTS) and "_TEST_" not in name:
             del os.environ[name]
+    # The clouds' libraries would otherwise find a developer's own account, or ask a metadata service for one.
+    os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", CLOUDSDK_CONFIG=os.devnull)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        os.environ[name] = os.devnull
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
     vocabulary = Path(__file__).parent / ".pytest_cache" / "tiktoken"
     unpack_vocabulary(vocabulary)
@@ -74,6 +82,14 @@ def provider(clock):
     provider = FakeProvider(clock)
     yield provider
     provider.stop()
+
+
+@pytest.fixture
+def cloud(provider):
+    """The fake provider behind the clouds' routes."""
+    cloud = FakeCloud(provider)
+    yield cloud
+    cloud.stop()
 
 
 @pytest.fixture

@@ -13,13 +13,13 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
+from providers.endpoints.credentials import CREDENTIAL_HEADERS, strip_bearer, without_signature
 from proxy.errors import Rejected
 from proxy.settings import Settings
 from proxy.settings.server import NAME_PATTERN, AccessSettings, is_loopback
 from proxy.store.base import Claim, Store, StoreError
 from proxy.tasks import Tasks
 
-CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _TENANT = re.compile(NAME_PATTERN)
 _KEY, _FIELD, _SIZE = "tenant-key", "v1", 32
 _RETRY_SECONDS, _RENEW_SECONDS = 1, 15
@@ -96,13 +96,17 @@ class Access:
             raise Rejected(
                 401, "prefixd needs a proxy key, as the API key or `x-prefixd-key`.", "no_proxy_key"
             )
-        tenant = keyed or self._named_tenant(headers) or self._hashed_tenant(credentials)
-        return Caller(tenant, keyed is not None or (self._loopback and not self._tenants), credentials)
+        may_borrow = keyed is not None or (self._loopback and not self._tenants)
+        # No one checks such a signature. Its key's id tells apart only callers who are trusted anyway.
+        hashed = without_signature(credentials) if may_borrow else credentials
+        return Caller(
+            keyed or self._named_tenant(headers) or self._hashed_tenant(hashed), may_borrow, credentials
+        )
 
     def viewer(self, headers: Mapping[str, str]) -> Viewer:
         if self._loopback and not self._viewers:
             return Viewer(None, is_admin=True)
-        token = headers.get("x-prefixd-key") or _strip_bearer(headers.get("authorization", ""))
+        token = headers.get("x-prefixd-key") or strip_bearer(headers.get("authorization", ""))
         if known := self._viewers.get(_digest(token)):
             return known
         hint = "Send a valid token as `Authorization: Bearer`."
@@ -128,7 +132,7 @@ class Access:
         tenant = None
         if self._viewers:
             for name, value in list(credentials.items()):
-                if (digest := _digest(_strip_bearer(value))) in self._viewers:
+                if (digest := _digest(strip_bearer(value))) in self._viewers:
                     del credentials[name]
                     tenant = tenant or self._tenants.get(digest)
         own_key = headers.get("x-prefixd-key")
@@ -146,7 +150,7 @@ class Access:
     def _hashed_tenant(self, credentials: Mapping[str, str]) -> str:
         if not credentials:
             return "anonymous"
-        keys = sorted(set(map(_strip_bearer, credentials.values())))
+        keys = sorted(set(map(strip_bearer, credentials.values())))
         secret = "\n".join(keys).encode(errors="surrogatepass")
         return "k-" + hashlib.blake2b(secret, key=self.hash_key, digest_size=12).hexdigest()
 
@@ -177,10 +181,6 @@ def _host_name(host: str) -> str:
 def _without_default_port(origin: str) -> str:
     origin = origin.lower()
     return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
-
-
-def _strip_bearer(credential: str) -> str:
-    return credential[7:].strip() if credential[:7].lower() == "bearer " else credential
 
 
 def _digest(secret: str) -> bytes:

@@ -19,6 +19,9 @@ _SELLERS = {
     "anthropic": "anthropic",
     "azure": "azure",
     "openrouter": "openrouter",
+    "bedrock": "aws",
+    "mantle": "aws",
+    "vertex": "google",
     "gemini": "google",
     "deepseek": "deepseek",
     "groq": "groq",
@@ -49,7 +52,7 @@ def find_listing(kind: str, model: str, profile: Profile, today: date) -> Listin
     if kind not in _SELLERS:
         return None
     sellers = _sellers()
-    name = model.rpartition("/")[2] if kind == "gemini" else model  # models/… and google/…
+    name = model.rpartition("/")[2] if _SELLERS[kind] in ("google", "aws") else model  # models/…, or an ARN
     found = sellers[_SELLERS[kind]].find_model(name, all_providers=list(sellers.values()))
     if found is None:
         return None

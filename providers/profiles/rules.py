@@ -16,6 +16,7 @@ DIALECTS = ("chat", "responses", "messages")
 # 5.6 in gpt-5.6-sol and 4.5 in claude-opus-4-5, but no minor version in claude-opus-4-20250514.
 _VERSION = re.compile(r"(\d+)(?:[.-](\d\d?)(?![\da-z]))?", re.ASCII)
 _BEDROCK_PREFIX = re.compile(r"^(?:[a-z-]+\.)?openai\.")
+_SIBLING_KINDS = {"vertex": "gemini", "mantle": "bedrock"}  # a rule for the second covers the first too
 _HIGHEST_MAJOR = 29  # Azure writes GPT-3.5 as gpt-35
 _AT_LEAST_ONE = ("window", "block_tokens", "seconds")
 
@@ -42,7 +43,8 @@ class Rule(Struct, frozen=True):
 
     def covers(self, kind: str, model: str, dialect: str) -> bool:
         """An empty list covers everything. A glob may leave out a `vendor/` or `us.openai.` prefix."""
-        if (self.kinds and kind not in self.kinds) or (self.dialects and dialect not in self.dialects):
+        is_other_kind = self.kinds and kind not in self.kinds and _SIBLING_KINDS.get(kind) not in self.kinds
+        if is_other_kind or (self.dialects and dialect not in self.dialects):
             return False
         name = _BEDROCK_PREFIX.sub("", model.rpartition("/")[2])
         named = any(fnmatchcase(model, glob) or fnmatchcase(name, glob) for glob in self.models)

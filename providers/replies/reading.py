@@ -130,10 +130,10 @@ class StreamReader:
 
     __slots__ = ("_choices", "_framer", "_hide_usage", "_reading")
 
-    def __init__(self, reading: Reading, hide_usage: bool, max_event_bytes: int, choices: int) -> None:
+    def __init__(self, reading: Reading, hide_usage: bool, framer: Framer, choices: int) -> None:
         self._reading, self._choices = reading, choices
         self._hide_usage = hide_usage
-        self._framer = Framer(max_event_bytes)
+        self._framer = framer
 
     @property
     def reply(self) -> Reply:
@@ -210,10 +210,16 @@ class ReplyFormat(ABC):
         return reading.reply()
 
     def stream(
-        self, *, hide_usage: bool, wants_text: bool, max_event_bytes: int, choices: int = 1
+        self,
+        *,
+        hide_usage: bool,
+        wants_text: bool,
+        max_event_bytes: int,
+        choices: int = 1,
+        framing: type[Framer] = Framer,
     ) -> StreamReader:
         hide_usage = hide_usage and self.usage_on_request
-        return StreamReader(self.reading(wants_text), hide_usage, max_event_bytes, choices)
+        return StreamReader(self.reading(wants_text), hide_usage, framing(max_event_bytes), choices)
 
     @abstractmethod
     def error(self, status: int, message: str, code: str | None = None) -> bytes:

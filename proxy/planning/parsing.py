@@ -17,6 +17,7 @@ from planners.edits.records import read_stated, record_digest
 from planners.edits.system_text import SystemText
 from planners.sharing.text import Text, input_text, instruction_text
 from providers.dialect import Dialect
+from providers.endpoints.endpoint import Route
 from providers.parsing.reader import KnownPrefix, Reader, Unreadable
 from providers.parsing.segmenter import OverLimit, Segmenter, TooComplex
 from providers.parsing.tokens import BYTES_PER_TOKEN, TokenCounter
@@ -66,6 +67,7 @@ class ParsedRequest(Struct, frozen=True):
     body: bytes  # without our own field
     tokens: int
     model: str = ""
+    deployment: str = ""  # the model as the path names it, if it does
     stream: bool = False
     choices: int = 1  # the alternative replies that it asks for
     background: bool = False  # the provider goes on with it when the call has ended
@@ -204,6 +206,13 @@ class Parser:
         system = SystemText(prompt)
         size = prompt.system.size + 2 * _overhead(system)
         return self._systems.put(key, (system, instruction_text(system.lines, prompt)), size)
+
+
+def with_route(request: ParsedRequest, route: Route) -> ParsedRequest:
+    """Some endpoints name the model in the path, and ask for a stream there."""
+    stream = request.stream if route.stream is None else route.stream
+    model = route.choose_model(request.model)[:_LONGEST_MODEL]
+    return replace(request, model=model, stream=stream, deployment=route.model[:_LONGEST_MODEL])
 
 
 def _overhead(system: SystemText) -> int:

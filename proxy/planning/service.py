@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from planners.memory.recall import Recall
 from providers.dialect import Dialect
+from providers.endpoints.endpoint import Route
 from providers.profiles.catalog import Catalog
 from providers.replies.reply import Reply
 from proxy.checkpoints import Checkpointer
@@ -21,7 +22,7 @@ from proxy.planning.compaction.summariser import Summariser
 from proxy.planning.interface import Outgoing, Sender, Target
 from proxy.planning.jobs.coalescing import Coalescing
 from proxy.planning.jobs.keep_warm import KeepWarm
-from proxy.planning.parsing import Parser
+from proxy.planning.parsing import Parser, with_route
 from proxy.planning.pipeline import Pipeline
 from proxy.planning.state.loader import Loader
 from proxy.planning.state.stores import Stores
@@ -99,7 +100,14 @@ class Planning:
     def status(self) -> dict[str, Any]:
         return {"tokenizer": self._vocabulary.status()}
 
-    async def read(self, dialect: Dialect, body: bytes, tenant: str, headers: Mapping[str, str]) -> Request:
+    async def read(
+        self,
+        dialect: Dialect,
+        body: bytes,
+        tenant: str,
+        headers: Mapping[str, str],
+        route: Route | None = None,
+    ) -> Request:
         """Raises `Rejected` for bad input. After a failure of our own the request can still be relayed."""
         failed: list[str] = []
         parsed = self._parser.read_headers(dialect, body, tenant, headers)
@@ -107,6 +115,8 @@ class Planning:
             with Stage("read", failed):
                 parsed = await parse(parsed)
                 break
+        if route and route.model:
+            parsed = with_route(parsed, route)
         with Stage("lookup", failed):
             if not parsed.content:
                 link = await self._stores.response_ids.load(parsed)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from starlette.types import Receive, Scope, Send
 
 from providers.dialects import BY_NAME
+from providers.endpoints.endpoint import PLAIN
 from proxy.access import Access, Caller
 from proxy.errors import Busy, Rejected
 from proxy.metrics import Metrics
@@ -16,7 +17,7 @@ from proxy.relay.downstream import ClientLeft, Downstream, send_error
 from proxy.relay.headers import by_name
 from proxy.relay.passthrough import Passthrough
 from proxy.relay.planned import PlannedRelay
-from proxy.relay.request import HttpRequest, dialect_of, route_of
+from proxy.relay.request import HttpRequest, dialect_of, move_key_to_header, route_of
 from proxy.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -52,27 +53,29 @@ class ProxyApp:
 
     async def _answer(self, scope: Scope, client: Downstream) -> None:
         started, headers = time.perf_counter(), by_name(scope["headers"])
-        dialect, tenant = BY_NAME["chat"], ""
+        dialect, endpoint, tenant = BY_NAME["chat"], PLAIN, ""
         try:
-            route = route_of(scope["raw_path"])
-            dialect = dialect_of(route, headers)
+            route = route_of(scope["raw_path"], query := scope["query_string"].decode("latin-1"), headers)
+            dialect, endpoint = dialect_of(route, headers), route.endpoint
+            query = move_key_to_header(route, query, headers)
             caller = self._admit(headers)
-            tenant, query = caller.tenant, scope["query_string"].decode("latin-1")
+            tenant = caller.tenant
             await self._serve(
                 client, HttpRequest(scope["method"], route, query, headers, caller, dialect, started)
             )
         except Rejected as refusal:
             self._metrics.count_refusal(refusal.status, refusal.code, tenant)
-            await send_error(client, dialect, refusal)
+            await send_error(client, dialect, endpoint, refusal)
         except ClientLeft:
             self._metrics.count_refusal(499, "client_left", tenant)
         except asyncio.CancelledError:
-            await send_error(client, dialect, Busy(503, "prefixd is shutting down.", "shutdown"))
+            await send_error(client, dialect, endpoint, Busy(503, "prefixd is shutting down.", "shutdown"))
             raise
         except Exception:
             self._metrics.internal_errors.inc()
             log.exception("the relay failed")
-            await send_error(client, dialect, Rejected(500, "prefixd failed; see its log.", "internal_error"))
+            failure = Rejected(500, "prefixd failed; see its log.", "internal_error")
+            await send_error(client, dialect, endpoint, failure)
 
     def _admit(self, headers: dict[str, str]) -> Caller:
         self._access.check_browser(headers)
@@ -86,13 +89,13 @@ class ProxyApp:
         return caller
 
     async def _serve(self, client: Downstream, incoming: HttpRequest) -> None:
-        planned = incoming.action in ("generate", "compact")
-        if not (planned or self._passthrough.needs_body(incoming)):
-            await self._passthrough.serve(client, incoming)
-            return
-        body = Body(self.bodies)
+        body, field = Body(self.bodies), incoming.route.required_field
         try:
+            if incoming.action not in ("generate", "compact"):
+                return await self._passthrough.serve(client, incoming, body)
             await body.read(client, incoming.headers, incoming.caller.tenant)
-            await (self._planned if planned else self._passthrough).serve(client, incoming, body)
+            if field and f'"{field}"'.encode() not in body.plain:  # inside a string its quotes are escaped
+                return await self._passthrough.serve(client, incoming, body)
+            return await self._planned.serve(client, incoming, body)
         finally:
             body.release()

@@ -31,14 +31,17 @@ class Bodies:
 class Body:
     """One request's body, counted in `Bodies` from its first byte until `release`."""
 
-    __slots__ = ("_bodies", "_held", "encoding", "plain", "raw")
+    __slots__ = ("_bodies", "_held", "encoding", "is_read", "plain", "raw")
 
     def __init__(self, bodies: Bodies) -> None:
         self._bodies, self._held = bodies, 0
         self.raw = self.plain = b""  # as it came, and decompressed
-        self.encoding = ""
+        self.encoding, self.is_read = "", False
 
     async def read(self, client: Downstream, headers: Mapping[str, str], tenant: str) -> None:
+        if self.is_read:
+            return
+        self.is_read = True
         encoding = headers.get("content-encoding", "").lower().removeprefix("x-").removeprefix("identity")
         if encoding and encoding not in _READERS:
             raise Rejected(415, "prefixd reads bodies that are plain, gzip or zstd.", "unsupported_encoding")

@@ -8,6 +8,7 @@ from types import TracebackType
 from starlette.types import Receive, Send
 
 from providers.dialect import Dialect
+from providers.endpoints.endpoint import Endpoint
 from proxy.errors import Busy, Rejected
 from proxy.settings.server import ServerSettings
 from proxy.upstream.transport import TransportError
@@ -122,12 +123,24 @@ def no_answer(upstream: str, error: TransportError) -> Rejected:
     return Rejected(status, f"Upstream {upstream} {what}.", f"upstream_{error.kind}")
 
 
-async def send_error(client: Downstream, dialect: Dialect, error: Rejected, extra: RawHeaders = ()) -> None:
+async def send_error(
+    client: Downstream, dialect: Dialect, endpoint: Endpoint, error: Rejected, extra: RawHeaders = ()
+) -> None:
     if client.status:  # too late: the unfinished response shows the failure
         return
-    headers = [JSON, *extra]
+    headers = [*extra]
     if isinstance(error, Busy):
         headers.append((b"retry-after", b"%d" % error.retry_after))
     elif error.status == 429:  # no wait cures it
         headers.append((b"x-should-retry", b"false"))
-    await client.respond(error.status, headers, dialect.replies.error(error.status, str(error), error.code))
+    body = dialect.replies.error(error.status, str(error), error.code)
+    await send_error_body(client, endpoint, error.status, body, headers)
+
+
+async def send_error_body(
+    client: Downstream, endpoint: Endpoint, status: int, body: bytes, extra: RawHeaders = ()
+) -> None:
+    """`body` is in a dialect's words."""
+    body, named = endpoint.word_error(status, body)
+    headers = [(name.encode(), value.encode()) for name, value in named.items()]
+    await client.respond(status, [JSON, *headers, *extra], body)

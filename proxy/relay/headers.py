@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from proxy.access import CREDENTIAL_HEADERS
-from proxy.upstream.routing import Destination
+from providers.endpoints.credentials import CREDENTIAL_HEADERS
+from providers.endpoints.endpoint import AZURE
+from proxy.relay.request import HttpRequest
+from proxy.upstream.destination import Destination
 
 _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-connection", "proxy-authenticate", "proxy-authorization"}
@@ -15,7 +17,13 @@ _OF_THE_BYTES = frozenset(
 )
 _NEVER_SENT = _HOP_BY_HOP | {"host", "expect", *CREDENTIAL_HEADERS}
 _NEVER_SENT_DECODED = _NEVER_SENT | _OF_THE_BYTES
-_OF_THE_ACCOUNT = ("openai-organization", "openai-project", "chatgpt-account-id", "cookie")
+_OF_THE_ACCOUNT = (
+    "openai-organization",
+    "openai-project",
+    "chatgpt-account-id",
+    "x-goog-user-project",
+    "cookie",
+)
 _KEYS_IN_QUERY = ("key=", "api-key=", "api_key=")
 _NEVER_RETURNED = frozenset(name.encode() for name in _HOP_BY_HOP | {"alt-svc"})
 _NEVER_RETURNED_DECODED = _NEVER_RETURNED | {name.encode() for name in _OF_THE_BYTES}
@@ -45,7 +53,10 @@ def for_upstream(headers: Mapping[str, str], destination: Destination, *, decode
     return sent
 
 
-def query_for(query: str, destination: Destination) -> str:
+def query_for(incoming: HttpRequest, destination: Destination) -> str:
+    query, asked, endpoint = incoming.query, incoming.route.endpoint, destination.endpoint
+    if type(endpoint) is not type(asked) and (endpoint.exclusive or asked.clouds == (AZURE,)):
+        return ""  # Google refuses Anthropic's `beta`, and no other server knows Azure's `api-version`
     if destination.own_account:
         return query
     return "&".join(pair for pair in query.split("&") if not pair.startswith(_KEYS_IN_QUERY))

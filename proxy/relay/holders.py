@@ -8,7 +8,8 @@ from providers.util.lru import Lru
 from proxy.errors import Busy
 from proxy.store.base import Put, Store, StoreError, tenant_prefix
 from proxy.store.write_behind import WriteBehind
-from proxy.upstream.routing import Destination, Holder, Routes
+from proxy.upstream.destination import Destination
+from proxy.upstream.routing import Holder, Routes
 
 _TTL = 90 * 86400  # from its last use; providers keep responses for 30 days, and files for longer
 _RENEW_SECONDS = 3600

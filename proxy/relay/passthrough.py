@@ -26,11 +26,12 @@ from proxy.relay.downstream import ClientLeft, Downstream, no_answer, send_error
 from proxy.relay.headers import for_client, for_upstream, query_for
 from proxy.relay.holders import Holders
 from proxy.relay.request import HttpRequest
-from proxy.relay.sender import CLIENT_LEFT, target_of
+from proxy.relay.sender import CLIENT_LEFT, restate, target_of
 from proxy.relay.watcher import ObjectWatcher
 from proxy.settings import Settings
+from proxy.upstream.destination import Destination
 from proxy.upstream.dispatch import Dispatcher, UpstreamCall
-from proxy.upstream.routing import Destination, Routes
+from proxy.upstream.routing import Routes
 from proxy.upstream.transport import Response, TransportError
 
 _LONGEST_FIELD = 4096
@@ -52,15 +53,17 @@ class Passthrough:
         self._settings, self._routes, self._holders = settings, routes, holders
         self._planning, self._dispatcher, self._metrics = planning, dispatcher, metrics
 
-    def needs_body(self, incoming: HttpRequest) -> bool:
-        """Whether it is a token count, or the upstream depends on a model or an id that the body may name."""
+    async def serve(self, client: Downstream, incoming: HttpRequest, body: Body) -> None:
+        """The body is read whole only if something depends on it."""
         is_json = "json" in incoming.headers.get("content-type", "").lower()
-        return incoming.action == "count" or (is_json and self._routes.has_choice)
-
-    async def serve(self, client: Downstream, incoming: HttpRequest, body: Body | None = None) -> None:
+        if incoming.action == "count" or (is_json and self._routes.has_choice):
+            await body.read(client, incoming.headers, incoming.caller.tenant)
         destination = await self._choose_destination(incoming, body)
-        call = self._build_call(incoming, destination, body.raw if body else await _payload(client, incoming))
-        edited = await self._edit_count(incoming, destination, body, call) if body else None
+        if destination.account and destination.account.signs_body:
+            await body.read(client, incoming.headers, incoming.caller.tenant)
+        payload = (body.raw or None) if body.is_read else await _payload(client, incoming)
+        call = self._build_call(incoming, destination, payload)
+        edited = await self._edit_count(incoming, destination, body, call)
         try:
             with client:
                 await self._relay(client, incoming, *await self._open_first_accepted(edited, call))
@@ -69,24 +72,26 @@ class Passthrough:
             ending = "client_left_streaming" if client.status else "client_left_waiting"
         except TransportError as error:
             ending = f"stream_{error.kind}" if client.status else f"upstream_{error.kind}"
-            await send_error(client, incoming.dialect, no_answer(destination.upstream.name, error))
+            failure = no_answer(destination.upstream.name, error)
+            await send_error(client, incoming.dialect, incoming.route.endpoint, failure)
         self._account(incoming, destination, client.status or CLIENT_LEFT, ending)
 
-    async def _choose_destination(self, incoming: HttpRequest, body: Body | None) -> Destination:
+    async def _choose_destination(self, incoming: HttpRequest, body: Body) -> Destination:
         """The holder of an id that the request names, or else the upstream of its model."""
         path, dialect, caller = incoming.route.api_path, incoming.dialect, incoming.caller
-        named = await _routing_fields(body.plain, caller.tenant) if body else {}
-        model = as_text(named.get("model")) or unquote(routes.model_in_path(path))
+        named = await _routing_fields(body.plain, caller.tenant) if body.plain else {}
+        model = incoming.route.choose_model(as_text(named.get("model")))
+        model = model or unquote(routes.model_in_path(path))
         ids = routes.ids_in(named)
         if incoming.action == "relay":
             ids = [*map(unquote, routes.ids_in_path(path)), *ids]
         replies_of = dialect if incoming.route.dialect and dialect.stores_replies and not model else None
         if holder := await self._holders.find(caller.tenant, ids, replies_of):
-            return self._routes.at_holder(holder, dialect.name, model, caller)
-        return self._routes.destinations(dialect.name, model, caller)[0]
+            return self._routes.at_holder(holder, incoming.wanting(model))
+        return self._routes.destinations(incoming.wanting(model))[0]
 
     def _build_call(self, incoming: HttpRequest, destination: Destination, payload: Payload) -> UpstreamCall:
-        url = destination.upstream.url(incoming.route.path, query_for(incoming.query, destination))
+        url = destination.url_of(incoming.route, query_for(incoming, destination))
         headers, watched = for_upstream(incoming.headers, destination, decoded=False), self._watches(incoming)
         if watched:
             headers.pop("accept-encoding", None)
@@ -97,7 +102,8 @@ class Passthrough:
         )
 
     def _watches(self, incoming: HttpRequest) -> bool:
-        if incoming.action != "relay" or incoming.method not in ("GET", "POST"):
+        is_plain = incoming.action == "relay" and not incoming.route.endpoint.exclusive
+        if not is_plain or incoming.method not in ("GET", "POST"):
             return False
         if self._routes.has_choice:
             return routes.describes_stored_object(incoming.route.api_path)
@@ -108,16 +114,21 @@ class Passthrough:
     ) -> UpstreamCall | None:
         if incoming.action != "count":
             return None
-        request = await self._planning.read(incoming.dialect, body.plain, call.tenant, incoming.headers)
+        request = await self._planning.read(
+            incoming.dialect, body.plain, call.tenant, incoming.headers, incoming.route
+        )
         body.hold(request.parsed.overhead)
         headers = for_upstream(incoming.headers, destination, decoded=True)
         target = target_of(self._dispatcher, incoming, destination, headers)
         outgoing = await self._planning.preview(request, target)
-        if request.parsed.body is not body.plain:  # prefixd's own field is never forwarded
-            call.headers, call.body, call.decode = headers, request.parsed.body, True
+        compute, restated = request.parsed.compute, partial(restate, incoming, destination, headers)
+        own, own_headers = await compute(restated, request.parsed.body, {})
+        if own is not body.plain:  # prefixd's own field is never forwarded
+            call.headers, call.body, call.decode = own_headers, own, True
         if outgoing is None:
             return None
-        return replace(call, headers=headers | outgoing.headers, body=outgoing.body, decode=True)
+        edited, edited_headers = await compute(restated, outgoing.body, outgoing.headers)
+        return replace(call, headers=edited_headers, body=edited, decode=True)
 
     async def _open_first_accepted(
         self, edited: UpstreamCall | None, own: UpstreamCall

@@ -8,7 +8,7 @@ from proxy.metrics import Metrics
 from proxy.planning.call import Request
 from proxy.planning.service import Planning
 from proxy.relay.body import Body
-from proxy.relay.downstream import JSON, Downstream
+from proxy.relay.downstream import Downstream, send_error_body
 from proxy.relay.holders import Holders
 from proxy.relay.near_limit import NEAR_SHARE, NearLimit
 from proxy.relay.recorder import Recorder
@@ -17,8 +17,9 @@ from proxy.relay.response_cache import ResponseCache
 from proxy.relay.sender import Job, UpstreamSender
 from proxy.report import Report
 from proxy.settings import Settings
+from proxy.upstream.destination import Destination
 from proxy.upstream.dispatch import Dispatcher
-from proxy.upstream.routing import Destination, Routes
+from proxy.upstream.routing import Routes
 
 
 class PlannedRelay:
@@ -43,7 +44,7 @@ class PlannedRelay:
     async def serve(self, client: Downstream, incoming: HttpRequest, body: Body) -> None:
         began = time.perf_counter()
         request = await self._planning.read(
-            incoming.dialect, body.plain, incoming.caller.tenant, incoming.headers
+            incoming.dialect, body.plain, incoming.caller.tenant, incoming.headers, incoming.route
         )
         if incoming.action == "compact":
             request = request.as_provider_compaction()
@@ -71,14 +72,14 @@ class PlannedRelay:
         self, incoming: HttpRequest, request: Request
     ) -> tuple[str, list[Destination]]:
         """The upstream that has the conversation's cache or history, and those to try, in order."""
-        parsed, dialect, caller = request.parsed, incoming.dialect.name, incoming.caller
-        destinations, holder = self._routes.destinations(dialect, parsed.model, caller), None
+        parsed, wanted, caller = request.parsed, incoming.wanting(request.parsed.model), incoming.caller
+        destinations, holder = self._routes.destinations(wanted), None
         if parsed.held_id:
             with suppress(Busy):  # the model still names an upstream that the caller's key is meant for
                 holder = await self._holders.find(caller.tenant, [parsed.held_id])
         home = holder.upstream if holder else request.upstream or destinations[0].upstream.name
         if holder and all(each.upstream.name != home for each in destinations):
-            return home, [self._routes.at_holder(holder, dialect, parsed.model, caller)]
+            return home, [self._routes.at_holder(holder, wanted)]
         if len(destinations) > 1:
             destinations = _in_order(destinations, home, parsed.stateful, caller.tenant)
         return home, destinations
@@ -107,7 +108,9 @@ class PlannedRelay:
         if job.request.parsed.stream and (events := replies.overflow_stream(tokens, limit)):
             await job.client.respond(200, [(b"content-type", b"text/event-stream")], events)
         else:
-            await job.client.respond(400, [JSON], replies.overflow(tokens, limit))
+            await send_error_body(
+                job.client, job.incoming.route.endpoint, 400, replies.overflow(tokens, limit)
+            )
 
     def _check_budget(self, request: Request) -> None:
         budget = self._settings.conversation_tokens

@@ -12,8 +12,9 @@ from typing import Any
 
 from planners.conversation.hints import OWN_HEADERS
 from providers.clients import recordable_headers
+from providers.endpoints.credentials import CREDENTIAL_HEADERS
+from providers.endpoints.endpoint import Operation
 from providers.util import rawjson
-from proxy.access import CREDENTIAL_HEADERS
 from proxy.relay.request import HttpRequest
 from proxy.report import Report
 from proxy.settings.journal import JournalSettings
@@ -105,13 +106,16 @@ def open_private(path: Path) -> int:
 
 
 def _line(incoming: HttpRequest, body: bytes, report: Report) -> bytes:
+    route = incoming.route
+    operation = Operation(route.api_path, route.model, bool(route.stream))
+    body, headers = route.endpoint.decode(operation, body, incoming.headers)
     about = {
         "time": round(report.time, 3),
         "conversation": report.conversation,
         "dialect": incoming.dialect.name,
         "kind": report.kind,
         "tenant": report.tenant,
-        "headers": hint_headers(incoming.headers),
+        "headers": hint_headers(headers),
         "output_tokens": report.usage.output,
     }
     fields = {key: rawjson.dumps(value) for key, value in about.items()}

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
 from urllib.parse import quote, unquote
 
 from providers.dialect import Dialect
 from providers.dialects import BY_NAME, DIALECTS
-from providers.routes import API_ROOTS
+from providers.endpoints.endpoint import ANTHROPIC_V1, Route
+from providers.endpoints.google import KEY_HEADER
+from providers.endpoints.paths import read_route
 from proxy.access import Caller
 from proxy.errors import Rejected
+from proxy.upstream.routing import Wanted
 
 Action = Literal["generate", "compact", "count", "relay"]
 
@@ -18,15 +21,6 @@ _ACTIONS: dict[str, Action] = {
     **{dialect.compact_path: "compact" for dialect in DIALECTS if dialect.compact_path},
     **{dialect.count_path: "count" for dialect in DIALECTS if dialect.count_path},
 }
-_BASE_SEGMENTS = ("v1", "openai")
-
-
-class Route(NamedTuple):
-    """What a request's path asks for."""
-
-    path: str  # what `Upstream.url` takes
-    api_path: str  # the same in the vendors' plain form, `/v1/…`, unless it lies outside that
-    dialect: Dialect | None  # set on a dialect's own route, and those under it
 
 
 @dataclass(slots=True)
@@ -43,38 +37,39 @@ class HttpRequest:
 
     @property
     def action(self) -> Action:
-        return _ACTIONS.get(self.route.api_path, "relay") if self.method == "POST" else "relay"
+        if self.method != "POST" or not self.route.dialect:
+            return "relay"
+        return _ACTIONS.get(self.route.api_path, "relay")
+
+    def wanting(self, model: str) -> Wanted:
+        return Wanted(self.route, self.dialect.name, model, self.caller)
 
 
-@lru_cache(256)
-def route_of(raw_path: bytes) -> Route:
-    """Base URLs come with and without `/v1` and a closing slash, and some SDKs add `/v1` again."""
-    path = quote(raw_path, safe="/%:@!$&'()*+,;=")
-    if {".", ".."} & set(unquote(path).replace("\\", "/").split("/")):
-        raise Rejected(400, "A path may not hold `.` or `..`.", "invalid_path")
-    segments, base = [segment for segment in path.split("/") if segment], []
-    while segments and segments[0] in _BASE_SEGMENTS:
-        base.append(segments.pop(0))
-    # The form that Azure's own clients use. Anthropic has a `/v1/deployments` of its own.
-    if segments[:1] == ["deployments"] and ("openai" in base or _is_api(segments[2:])):
-        return _api_route("/openai/" + "/".join(segments), segments[2:])
-    if base or _is_api(segments):
-        return _api_route("/v1/" + "/".join(segments), segments)
-    path = "/" + path.lstrip("/")
-    return Route(path, path, None)
+def route_of(raw_path: bytes, query: str, headers: dict[str, str]) -> Route:
+    return _read_route(raw_path, "api-version=" in query, KEY_HEADER in headers)
 
 
 def dialect_of(route: Route, headers: dict[str, str]) -> Dialect:
     if route.dialect:
         return route.dialect
-    return BY_NAME["messages" if "anthropic-version" in headers or "x-api-key" in headers else "chat"]
+    is_claudes = route.endpoint is ANTHROPIC_V1 or "anthropic-version" in headers or "x-api-key" in headers
+    return BY_NAME["messages" if is_claudes else "chat"]
 
 
-def _is_api(segments: list[str]) -> bool:
-    return bool(segments) and segments[0] in API_ROOTS
+def move_key_to_header(route: Route, query: str, headers: dict[str, str]) -> str:
+    """Google takes a key in either place, and only a header names a tenant. Returns the rest of the query."""
+    if not (route.endpoint.key_header == KEY_HEADER and "key=" in query):
+        return query
+    pairs = query.split("&")
+    for pair in pairs:
+        if pair.startswith("key="):
+            headers.setdefault(KEY_HEADER, quote(unquote(pair[4:]), safe=":/+="))
+    return "&".join(pair for pair in pairs if not pair.startswith("key="))
 
 
-def _api_route(path: str, segments: list[str]) -> Route:
-    api_path = "/v1/" + "/".join(segments)
-    owners = (dialect for dialect in DIALECTS if f"{api_path}/".startswith(f"{dialect.path}/"))
-    return Route(path, api_path, next(owners, None))
+@lru_cache(256)
+def _read_route(raw_path: bytes, dated: bool, google_key: bool) -> Route:
+    path = quote(raw_path, safe="/%:@!$&'()*+,;=")
+    if {".", ".."} & set(unquote(path).replace("\\", "/").split("/")):
+        raise Rejected(400, "A path may not hold `.` or `..`.", "invalid_path")
+    return read_route(path, dated=dated, google_key=google_key)

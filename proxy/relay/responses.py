@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
+from providers.replies.eventstream import BrokenFrame
 from providers.replies.failures import classify
 from providers.replies.reading import EventTooLarge, ReplyFormat, StreamReader
 from providers.replies.reply import Failure, Reply
@@ -107,6 +108,8 @@ class StreamedResponse:
             shown = self._reader.feed(chunk)
         except EventTooLarge:
             raise TransportError("oversize") from None
+        except BrokenFrame:
+            raise TransportError("reset") from None
         if self.first_content is None and self._reader.content_started:
             self.first_content = time.perf_counter()
         return shown

@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from providers.endpoints.endpoint import Headers, Operation
+from providers.replies import eventstream
 from providers.replies.reply import Failure, Reply
+from providers.replies.sse import Framer
 from providers.util.jsonscan import ALWAYS_PARSABLE_BYTES
 from proxy.errors import Busy, Rejected
 from proxy.http_client import without_frames
@@ -21,9 +24,9 @@ from proxy.relay.request import HttpRequest
 from proxy.relay.response_cache import Recording
 from proxy.relay.responses import Answer, BufferedResponse, StreamedResponse
 from proxy.settings import Settings
+from proxy.upstream.destination import Destination
 from proxy.upstream.dispatch import TRANSIENT, Dispatcher, UpstreamCall
 from proxy.upstream.internal_client import InternalClient
-from proxy.upstream.routing import Destination
 from proxy.upstream.transport import TransportError
 
 CLIENT_LEFT = 499
@@ -52,9 +55,20 @@ def target_of(
     headers: Mapping[str, str],
     foreign: bool = False,
 ) -> Target:
-    query, upstream = query_for(incoming.query, destination), destination.upstream
+    query, upstream = query_for(incoming, destination), destination.upstream
     client = InternalClient(dispatcher, destination, headers, incoming.caller.tenant, query)
     return Target(upstream.name, upstream.kind, destination.model, client, foreign)
+
+
+def restate(
+    incoming: HttpRequest, destination: Destination, headers: Headers, body: bytes, added: Headers
+) -> tuple[bytes, Headers]:
+    """A planned body and its headers, as the destination's endpoint takes them."""
+    route, endpoint = incoming.route, destination.endpoint
+    operation = Operation(route.api_path, destination.model)
+    if type(endpoint) is not type(route.endpoint):
+        body, headers = route.endpoint.decode(operation, body, headers)
+    return endpoint.encode(operation, body, headers, added)
 
 
 class UpstreamSender:
@@ -77,7 +91,7 @@ class UpstreamSender:
         self._headers = for_upstream(job.incoming.headers, destination, decoded=True)
         if "json" not in self._headers.get("content-type", "").lower():
             self._headers["content-type"] = "application/json"
-        self._query = query_for(job.incoming.query, destination)
+        self._query = query_for(job.incoming, destination)
         self._answer: Answer | None = None
         self._error: Rejected | None = None  # to be delivered, for want of an answer
         self._ending, self._retries = "", 0
@@ -105,9 +119,8 @@ class UpstreamSender:
     async def deliver(self) -> None:
         try:
             if self._error:
-                await send_error(
-                    self._job.client, self._job.incoming.dialect, self._error, self._extra_headers()
-                )
+                client, incoming, extra = self._job.client, self._job.incoming, self._extra_headers()
+                await send_error(client, incoming.dialect, incoming.route.endpoint, self._error, extra)
             elif not self._ending:
                 await self._note_stored()
                 self._ending = await self._deliver_answer()
@@ -157,21 +170,21 @@ class UpstreamSender:
 
     async def _open_answer(self) -> Failure | None:
         settings, job, outgoing = self._settings, self._job, self._outgoing
-        self._call = call = self._build_call()
+        self._call = call = await self._build_call()
         try:
             response = await self._dispatcher.open(call)
         finally:
             job.charged = call.charged
         replies, content_type = job.incoming.dialect.replies, response.headers.get("content-type", "").lower()
-        streamed = "event-stream" in content_type or (
-            job.request.parsed.stream and "json" not in content_type
-        )
-        if streamed and response.status == 200:
+        is_binary = eventstream.CONTENT_TYPE in content_type
+        is_asked_for = job.request.parsed.stream and "json" not in content_type
+        if (is_binary or is_asked_for or "event-stream" in content_type) and response.status == 200:
             reader = replies.stream(
                 hide_usage=outgoing.hide_usage,
                 wants_text=outgoing.wants_text,
                 max_event_bytes=settings.max_event_bytes,
                 choices=job.request.parsed.choices,
+                framing=eventstream.EventStreamFramer if is_binary else Framer,
             )
             self._answer = StreamedResponse(response, reader, job.incoming.caller.tenant)
             await self._answer.hold(settings.hold_seconds)
@@ -187,16 +200,19 @@ class UpstreamSender:
                 self._answer = BufferedResponse(response, body, replies)
         return self._answer.refusal
 
-    def _build_call(self) -> UpstreamCall:
+    async def _build_call(self) -> UpstreamCall:
         job, outgoing, incoming = self._job, self._outgoing, self._job.incoming
-        body, headers = outgoing.body, self._headers | outgoing.headers
+        parsed, destination = job.request.parsed, self._destination
+        body, headers = await parsed.compute(
+            restate, incoming, destination, self._headers, outgoing.body, outgoing.headers
+        )
         # A compacted prompt is charged for what is left of it.
-        tokens = job.request.parsed.tokens * len(body) // len(job.body.plain)
-        if job.body.encoding and job.request.parsed.hints.mode == "observe" and body == job.body.plain:
-            body, headers["content-encoding"] = job.body.raw, job.body.encoding
-        url = self._destination.upstream.url(incoming.route.path, self._query)
+        tokens = parsed.tokens * len(body) // len(job.body.plain)
+        if job.body.encoding and parsed.hints.mode == "observe" and body == job.body.plain:
+            body, headers = job.body.raw, {**headers, "content-encoding": job.body.encoding}
+        url = destination.url_of(incoming.route, self._query, stream=parsed.stream)
         return UpstreamCall(
-            self._destination, url, headers, body, incoming.caller.tenant, tokens=tokens, charged=job.charged
+            destination, url, headers, body, incoming.caller.tenant, tokens=tokens, charged=job.charged
         )
 
     def _may_be_cured(self, failure: Failure) -> bool:

@@ -5,7 +5,16 @@ import time
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from proxy.settings.server import Name, Secret
 
@@ -94,6 +103,30 @@ class UpstreamSettings(BaseModel):
     anthropic_key: Secret | None = Field(
         default=None, description="A key for Anthropic, used in place of the caller's."
     )
+    azure_url: Url | None = Field(default=None, description="The address of an Azure resource.")
+    azure_key: Secret | None = Field(
+        default=None, description="A key for Azure, used in place of the caller's."
+    )
+    bedrock_url: Url | None = Field(
+        default=None, description="The address of Bedrock's runtime API in one region."
+    )
+    bedrock_key: Secret | None = Field(
+        default=None, description="A key for Bedrock, used in place of the caller's."
+    )
+    mantle_url: Url | None = Field(
+        default=None, description="The address of Bedrock's Mantle API in one region."
+    )
+    mantle_key: Secret | None = Field(
+        default=None, description="A key for Mantle, used in place of the caller's."
+    )
+    vertex_url: Url | None = Field(default=None, description="The address of Vertex AI in one location.")
+    vertex_key: Secret | None = Field(
+        default=None, description="A key for Vertex AI, used in place of the caller's."
+    )
+    gemini_url: Url | None = Field(default=None, description="The address of the Gemini API.")
+    gemini_key: Secret | None = Field(
+        default=None, description="A key for the Gemini API, used in place of the caller's."
+    )
     upstream: Url | None = Field(default=None, description="Any compatible server, for every route.")
     upstream_kind: Kind | None = Field(
         default=None, description="What `upstream` is. Unset, its address decides."
@@ -173,13 +206,16 @@ class UpstreamSettings(BaseModel):
 
     @field_validator("upstreams")
     @classmethod
-    def _names_hold(cls, entries: list[UpstreamEntry]) -> list[UpstreamEntry]:
+    def _names_hold(cls, entries: list[UpstreamEntry], info: ValidationInfo) -> list[UpstreamEntry]:
+        clouds = [
+            name.removesuffix("_url") for name, url in info.data.items() if name.endswith("_url") and url
+        ]
         names = [entry.name for entry in entries]
         for entry in entries:
             if names.count(entry.name) > 1:
                 raise ValueError(f"two upstreams are named {entry.name}")
             for fallback in entry.fallbacks:
-                if fallback.upstream not in (*names, *VENDOR_DIALECTS):
+                if fallback.upstream not in (*names, *VENDOR_DIALECTS, *clouds):
                     raise ValueError(f"`fallbacks` of {entry.name} names no upstream: {fallback.upstream}")
         return entries
 
@@ -196,4 +232,7 @@ class UpstreamSettings(BaseModel):
     def _upstream_is_set(self) -> Self:
         if self.upstream is None and (self.upstream_kind or self.upstream_key):
             raise ValueError("`upstream_kind` and `upstream_key` need `upstream`")
+        for name in ("azure", "bedrock", "mantle", "vertex", "gemini"):
+            if getattr(self, f"{name}_key") and not getattr(self, f"{name}_url"):
+                raise ValueError(f"`{name}_key` needs `{name}_url`")
         return self

@@ -15,8 +15,8 @@ from proxy.http_client import Payload
 from proxy.metrics import Metrics
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Store, tenant_prefix
+from proxy.upstream.destination import Destination, Upstream
 from proxy.upstream.limits import Allowance, RateLimit, RetryBudget
-from proxy.upstream.routing import Destination, Upstream
 from proxy.upstream.transport import Response, Transport, TransportError
 
 TRANSIENT = ("rate_limit", "overloaded", "server")
@@ -68,8 +68,12 @@ class Dispatcher:
         try:
             await self._admit(call)
             release = partial(_release, upstream, model, call.number)
+            headers = call.headers
+            if account := call.destination.account:  # last, since a signature holds its time
+                body = call.body if isinstance(call.body, bytes) else b""
+                headers = await account.authorise(call.method, call.url, headers, body)
             response = await self._transport.open(
-                call.method, call.url, call.headers, call.body, decode=call.decode
+                call.method, call.url, headers, call.body, decode=call.decode
             )
         except BaseException:
             release()

@@ -1,22 +1,29 @@
 """The upstream side of internal calls: a client that retries, and the configured background model."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from providers.dialect import Dialect
 from providers.dialects import BY_NAME
+from providers.endpoints.endpoint import Operation
 from providers.parsing.tokens import BYTES_PER_TOKEN
 from providers.profiles.catalog import Catalog
 from providers.replies.failures import classify
 from providers.replies.reply import Failure
-from proxy.errors import Busy, CallFailed
+from providers.util.rawjson import LARGE_BYTES
+from proxy.errors import Busy, CallFailed, Rejected
 from proxy.http_client import without_frames
 from proxy.internal_calls import InternalCall, InternalCalls
+from proxy.offload import offload
 from proxy.report import Report, Reporter
+from proxy.settings.load import SettingsError
 from proxy.settings.upstreams import UpstreamEntry, UpstreamSettings
+from proxy.upstream.destination import Destination, Upstream, own_destination
 from proxy.upstream.dispatch import TRANSIENT, Dispatcher, UpstreamCall
-from proxy.upstream.routing import Destination, Routes, Upstream
+from proxy.upstream.routing import Routes
 from proxy.upstream.transport import TransportError
 
 # No SDK stands behind these calls to retry them, so more is retried than for a client.
@@ -24,6 +31,7 @@ _RETRIED = ("connect", *TRANSIENT)
 _MAX_ANSWER = 32 << 20
 _BYTES_A_TOKEN = 4
 _TIMEOUT = 120
+_CLAUDE = re.compile(r"(?:[a-z-]+\.)*claude")  # perhaps after Bedrock's `us.anthropic.`
 
 
 def json_headers(dialect: str, credentials: Mapping[str, str]) -> dict[str, str]:
@@ -52,14 +60,21 @@ class InternalClient:
         self, method: str, path: str, body: bytes | None, extra: Mapping[str, str], timeout: float
     ) -> bytes:
         # This is not the caller's request, so it must not carry that request's idempotency key.
-        headers = {name: value for name, value in self.headers.items() if name != "idempotency-key"}
-        # A server without a model list is no reason to rest a model.
-        destination = self.destination if body else replace(self.destination, model="")
-        url = destination.upstream.url(path, self.query)
+        headers: Mapping[str, str] = {
+            name: value for name, value in self.headers.items() if name != "idempotency-key"
+        }
+        destination = self.destination
+        if not (url := destination.url(path, self.query)):
+            raise CallFailed(f"{destination.upstream.name} has no route for {path}")
+        if body:
+            encode = partial(
+                destination.endpoint.encode, Operation(path, destination.model), body, headers, extra
+            )
+            body, headers = await offload(0, self.tenant, encode) if len(body) > LARGE_BYTES else encode()
+        else:  # a server without a model list is no reason to rest a model
+            destination = replace(destination, model="")
         tokens = len(body or b"") // _BYTES_A_TOKEN
-        call = UpstreamCall(
-            destination, url, {**headers, **extra}, body, self.tenant, method, tokens, background=True
-        )
+        call = UpstreamCall(destination, url, headers, body, self.tenant, method, tokens, background=True)
         try:
             async with asyncio.timeout(timeout):
                 return await self._with_retries(call)
@@ -152,17 +167,23 @@ def background_model(
     report: Reporter,
     clock: Callable[[], float],
 ) -> ConfiguredModel | None:
-    """None without a model and a key of its own: a caller's credential is never borrowed for this."""
+    """None without a model, and a key or a cloud account for it: a caller's credential is never borrowed."""
     model, key = settings.background_model, settings.background_key
-    if not (model and key):
+    if not model:
         return None
-    dialect = settings.background_dialect or ("messages" if model.startswith("claude") else "chat")
+    dialect = settings.background_dialect or ("messages" if _CLAUDE.match(model) else "chat")
     if settings.background_url:
         entry = UpstreamEntry(name="background", url=settings.background_url, kind=settings.background_kind)
-        upstream = routes.upstreams.setdefault(entry.name, Upstream(entry, settings, clock))
+        upstream = routes.upstreams.get(entry.name) or Upstream(entry, settings, clock)
     else:
         upstream = routes.primary(dialect, model)
-    destination = Destination(upstream, model, upstream.key_headers(key, dialect))
+    if not (key or upstream.account):
+        return None
+    routes.upstreams.setdefault(upstream.name, upstream)
+    try:
+        destination = own_destination(upstream, dialect, model, key)
+    except Rejected as error:
+        raise SettingsError(f"background_model: {error}") from None
     return ConfiguredModel(
         BY_NAME[dialect], destination, dispatcher, catalog, InternalCalls(catalog, report, clock)
     )

@@ -8,15 +8,15 @@ from contextlib import asynccontextmanager
 from pydantic import SecretStr
 
 from planners.calibration import reconcile_usage
-from proxy.errors import CallFailed
+from proxy.errors import CallFailed, Rejected
 from proxy.http_client import HttpClient
 from proxy.metrics import Metrics
 from proxy.settings import Settings
 from proxy.settings.storage import MEMORY_URL
 from proxy.store import open_store
+from proxy.upstream.destination import own_destination
 from proxy.upstream.dispatch import Dispatcher
 from proxy.upstream.internal_client import InternalClient, json_headers
-from proxy.upstream.routing import Destination
 from proxy.verify.actions import Action, action_in
 from proxy.verify.answers import Cost, SavedAnswer
 from proxy.verify.trials import Ask, cost_of
@@ -37,10 +37,12 @@ class ProviderClient:
         """Raises `CallFailed` for a failure that says nothing about the prompt."""
         upstream, dialect = ask.sample.upstream, ask.prompt.dialect
         key = upstream.entry.key or SecretStr(os.environ.get(_SDK_KEYS.get(upstream.name, ""), "").strip())
-        credentials = upstream.key_headers(key, dialect.name) if key else {}
-        destination = Destination(upstream, ask.sample.call.model, credentials)
+        try:
+            destination = own_destination(upstream, dialect.name, ask.sample.call.model, key)
+        except Rejected as error:
+            raise CallFailed(str(error)) from None
         client = InternalClient(
-            self._dispatcher, destination, json_headers(dialect.name, credentials), "verify"
+            self._dispatcher, destination, json_headers(dialect.name, destination.credentials), "verify"
         )
         try:
             body = await client.post(dialect.path, dialect.write(ask.prompt), ask.headers, self._timeout)

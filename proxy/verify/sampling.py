@@ -20,7 +20,8 @@ from proxy.replay.modes import Clock, Proxied
 from proxy.replay.prompts import Prompts
 from proxy.replay.provider import Destination, Provider
 from proxy.settings import Settings
-from proxy.upstream.routing import Routes, Upstream
+from proxy.upstream.destination import Upstream
+from proxy.upstream.routing import Routes
 
 # Edits that leave the model's input as it was. Any other name, a future one too, counts as visible.
 _UNSEEN = frozenset(

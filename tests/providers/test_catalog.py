@@ -119,7 +119,17 @@ def test_claude_versions(model, minimum, late_system, bound):
 
 def test_only_templates_and_unknown_servers_have_strict_turns():
     strict = {kind for kind in KINDS if profile(kind, "m", "chat").strict_turns}
-    assert strict == {"openrouter", "mistral", "vllm", "sglang", "llama.cpp", "ollama", "generic"}
+    assert strict == {
+        "openrouter",
+        "mistral",
+        "vllm",
+        "sglang",
+        "llama.cpp",
+        "ollama",
+        "bedrock",
+        "mantle",
+        "generic",
+    }
 
 
 @pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])

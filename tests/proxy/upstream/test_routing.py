@@ -2,15 +2,18 @@ import time
 
 import pytest
 
+from providers.endpoints.paths import read_route
 from proxy.access import Caller
 from proxy.settings import Settings
-from proxy.upstream.routing import Routes
+from proxy.upstream.routing import Routes, Wanted
 
 CALLER = Caller("t", True, {"authorization": "Bearer mine"})
 
 
 def destinations(model="m", dialect="chat", caller=CALLER, **settings):
-    return Routes(Settings(**settings), time.time).destinations(dialect, model, caller)
+    return Routes(Settings(**settings), time.time).destinations(
+        Wanted(read_route("/v1/models"), dialect, model, caller)
+    )
 
 
 @pytest.mark.parametrize(
@@ -30,7 +33,7 @@ def destinations(model="m", dialect="chat", caller=CALLER, **settings):
     ],
 )
 def test_an_address_is_completed(configured, base):
-    assert str(destinations(upstream=configured)[0].upstream.url("/v1/models")) == f"{base}/models"
+    assert str(destinations(upstream=configured)[0].url("/v1/models", "")) == f"{base}/models"
 
 
 def test_queries_are_joined_and_other_paths_start_at_the_root():
