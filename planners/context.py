@@ -103,7 +103,8 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def may_start_text_edit(self) -> bool:
-        return self.hints.caching and TEXT_EDITS not in self.learned.refused
+        is_wanted = self.hints.caching and TEXT_EDITS not in self.learned.refused
+        return is_wanted and not self.prompt.dialect.screens_input(self.prompt)
 
     @property
     def may_rearrange(self) -> bool:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from msgspec import structs
 
 from providers.prompt import Prompt, Segment, Segments
-from providers.util import rawjson
 from providers.util.hashing import digest_bytes
 
 TOOLS, SYSTEM, MESSAGES = range(3)
@@ -69,10 +68,7 @@ def set_lifetimes(prompt: Prompt, ttl: str) -> Prompt:
         segment = segment_at(prompt, place)
         raw = prompt.dialect.retimed(segment.raw, ttl)
         prompt = _with_segment(prompt, place, raw, (ttl,) * len(segment.marks))
-    if prompt.dialect.request_marks(prompt):
-        marker = rawjson.replaced(prompt.fields["cache_control"], ("ttl",), rawjson.dumps(ttl))
-        prompt = prompt.with_field("cache_control", marker)
-    return prompt
+    return prompt.dialect.with_request_marks_retimed(prompt, ttl)
 
 
 def _with_segment(prompt: Prompt, place: Place, raw: bytes, marks: tuple[str, ...]) -> Prompt:

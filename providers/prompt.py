@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
@@ -176,6 +176,12 @@ class Prompt:
         if raw is None:
             del fields[key]
         return Prompt(self.dialect, fields, self.tools, self.system, self.messages, self.preface, self.betas)
+
+    def with_members(self, key: str, members: Mapping[str, bytes | None]) -> Prompt:
+        """Set members of a field that is an object, or with None remove them."""
+        own = self.fields.get(key, b"")
+        paths: dict[rawjson.Path, bytes | None] = {(name,): raw for name, raw in members.items()}
+        return self.with_field(key, rawjson.replaced_all(own if own[:1] == b"{" else b"{}", paths))
 
     def counted_by(self, rule: ImageRule | None) -> Prompt:
         messages = self.messages.counted_by(rule)

@@ -141,8 +141,10 @@ def _merge_insertions(context: PlanContext, segments: list[Segment]) -> list[Seg
         is_wanted = in_one_turn and must_fold and not (last.lasting or segment.lasting)
         if is_wanted and (last.markable or dialect.takes_text(last.raw)):
             leads = last.ours == "records"
-            join = partial(dialect.joined, last.raw, segment.raw, like_second=leads)
-            result[-1] = context.segmenter.build(dialect, ("joined", last.key, segment.key, leads), join)
+            folds = last.role == "tool" and bool(segment.ours) and context.profile.user_ends_round
+            merge = dialect.folded if folds else partial(dialect.joined, like_second=leads)
+            recipe = ("joined", last.key, segment.key, leads, folds)
+            result[-1] = context.segmenter.build(dialect, recipe, partial(merge, last.raw, segment.raw))
         else:
             result.append(segment)
     return result

@@ -48,10 +48,10 @@ def recording(kind: PartKind, source: str, ref: str = "", bytes_a_second: int = 
     return Part(kind, "", ref, name, tokens, len(source), guessed=True)
 
 
-def file(source: str, ref: str = "", name: str = "") -> Part:
-    """Gateways take any media as a file. One that cannot be looked into counts as a page."""
+def file(source: str, ref: str = "", name: str = "", media_type: str = "") -> Part:
+    """Any media may come as a file. One that cannot be looked into counts as a page."""
     inline, name = Inline(source), name[:_LONGEST_NAME] or address(source)
-    match inline.media_type.partition("/")[0]:
+    match (media_type or inline.media_type).partition("/")[0]:
         case "image":
             return replace(image(source, ref), name=name)
         case "audio" | "video" as kind:
@@ -62,10 +62,11 @@ def file(source: str, ref: str = "", name: str = "") -> Part:
     return Part("file", "", ref, name, tokens, len(source), pages, guessed=True)
 
 
-def text_file(source: str, ref: str, name: str, path: Path) -> Located | None:
-    """A data URL that holds text in UTF-8. It is clipped like any other, and encoded again."""
+def text_file(source: str, ref: str, name: str, path: Path, media_type: str = "") -> Located | None:
+    """Base64 that holds text in UTF-8. It is clipped like any other, and encoded again."""
     inline = Inline(source)
-    if not (inline.media_type.startswith("text/") or inline.media_type.endswith(_TEXT_TYPES)):
+    media_type = media_type.partition(";")[0] or inline.media_type
+    if not (media_type.startswith("text/") or media_type.endswith(_TEXT_TYPES)):
         return None
     try:
         header, text = inline.header, b"".join(inline.slices()).decode()

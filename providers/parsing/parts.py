@@ -106,6 +106,11 @@ def reasoning(text: str, signature: str) -> Part:
     return Part("reasoning", text, signature, guessed=True, fixed=True)
 
 
+def clipped_object(text: str) -> bytes:
+    """A stub for what must be an object, such as a call's arguments."""
+    return dumps({"clipped": text})
+
+
 def ids(*values: Any) -> tuple[str, ...]:
     return tuple(value for value in values if value and isinstance(value, str))
 

@@ -126,8 +126,7 @@ class Reader:
         for key, raw in fields.items():
             if key not in dialect.lane_keys and raw[:1] in b"[{":
                 segmenter.parse(raw)
-        listed = fields.get("tools", b"null")
-        tools = [] if listed == b"null" else rawjson.elements(listed)
+        tools = dialect.tool_items(fields)
         preface, system = dialect.system_items(fields)
         opening = dialect.opening_length(history)
         if len(tools) > MOST_ITEMS or len(system) + opening > MOST_ITEMS:

@@ -7,8 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from providers.content import MEDIA, Part
-from providers.dialect import Dialect, markers
-from providers.parsing.parts import unmarked
+from providers.dialect import Dialect
 from providers.parsing.tokens import TokenCounter
 from providers.prompt import Inserted, Segment
 from providers.util import rawjson
@@ -90,7 +89,7 @@ class Segmenter:
         value = self.parse(raw)
         role = dialect.role(value)
         located = dialect.numbered(value, MOST_PARTS + 1)
-        speaker, marks = dialect.speaker(value), tuple(ttl for _, ttl in markers(value))
+        speaker, marks = dialect.speaker(value), tuple(ttl for _, ttl in dialect.markers(value))
         markable = dialect.mark_path(value) is not None
         lasting, remote = dialect.is_lasting(value), dialect.is_remote(value)
         del value  # a call's arguments are about to be parsed again
@@ -145,9 +144,8 @@ class Segmenter:
 
     def _tool(self, dialect: Dialect, raw: bytes, key: bytes) -> Segment:
         value = self.parse(raw)
-        text = rawjson.dumps(unmarked(value))
-        deferred = bool(value.get("defer_loading"))
-        name, marks = dialect.tool_name(value), tuple(ttl for _, ttl in markers(value))
+        name, definition, function, deferred = dialect.read_tool(value)
+        text, marks = rawjson.dumps(definition), tuple(ttl for _, ttl in dialect.markers(value))
         return Segment(
             raw=b"",
             key=key,
@@ -158,8 +156,8 @@ class Segmenter:
             marks=marks,
             markable=dialect.tools_take_markers and not deferred,
             name=name,
-            meaning=digest_bytes(rawjson.dumps(unmarked(value), sort_keys=True)),
-            function=dialect.is_function(value),
+            meaning=digest_bytes(rawjson.dumps(definition, sort_keys=True)),
+            function=function,
             deferred=deferred,
         )
 

@@ -47,7 +47,8 @@ def make_count(call: Call, context: PlanContext, draft: Draft) -> Outgoing:
 def make_relayed(call: Call, chained: ChainedPlan | None = None) -> Attempt:
     parsed, body = call.request.parsed, call.request.parsed.body
     if call.target.model != parsed.model:
-        body = rawjson.replaced(body, ("model",), rawjson.dumps(call.target.model))
+        named = parsed.dialect.model_fields(call.target.model)
+        body = rawjson.replaced_all(body, {(key,): raw for key, raw in named.items()})
     return Attempt(Outgoing(body, response_headers(call, None, chained)), chained=chained)
 
 

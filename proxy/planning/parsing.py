@@ -26,7 +26,7 @@ from providers.replies.reply import Reply
 from providers.util import rawjson
 from providers.util.hashing import digest
 from providers.util.jsonscan import is_parsable
-from providers.util.loose_json import as_count, as_text, load
+from providers.util.loose_json import as_text, load
 from providers.util.lru import Lru
 from proxy.errors import Rejected
 from proxy.offload import offload
@@ -220,14 +220,14 @@ def _overhead(system: SystemText) -> int:
 
 
 def _with_fields(request: ParsedRequest, fields: dict[str, bytes]) -> ParsedRequest:
-    raw = fields.get("model", b"")
-    model = rawjson.loads(raw) if raw[:1] == b'"' else ""
+    options = request.dialect.read_options(fields)
     return replace(
         request,
-        model=model[:_LONGEST_MODEL].encode(errors="replace").decode(),
-        stream=fields.get("stream") == b"true",
-        choices=(as_count(load(fields["n"])) if "n" in fields else None) or 1,
-        background=fields.get("background") == b"true",
+        hints=request.hints if options.caching else replace(request.hints, caching=False),
+        model=options.model[:_LONGEST_MODEL].encode(errors="replace").decode(),
+        stream=options.stream,
+        choices=options.choices,
+        background=options.background,
         held=request.dialect.held_history(fields),
     )
 

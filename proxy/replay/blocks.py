@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from math import ceil
 from typing import NamedTuple
 
-from providers.dialect import Dialect, markers
+from providers.dialect import Dialect
 from providers.parsing.media import recounted
-from providers.parsing.parts import Located, unmarked
+from providers.parsing.parts import Located
 from providers.parsing.segmenter import FRAMING_TOKENS
 from providers.profiles.profile import Profile
 from providers.prompt import Prompt, Segment
@@ -62,22 +62,22 @@ class Blocks:
         key = (dialect.name, segment.key, fine, segment.image_rule)
         blocks = self._known.get(key)
         if blocks is None:
-            blocks = self._tool(segment) if segment.name else self._message(dialect, segment, fine)
+            blocks = self._tool(dialect, segment) if segment.name else self._message(dialect, segment, fine)
             self._known.put(key, blocks, len(blocks) * _BLOCK_BYTES)
         return blocks
 
-    def _tool(self, tool: Segment) -> list[Block]:
-        tokens = self.tokens(len(rawjson.dumps(unmarked(rawjson.loads(tool.raw))))) + FRAMING_TOKENS
+    def _tool(self, dialect: Dialect, tool: Segment) -> list[Block]:
+        definition = dialect.read_tool(rawjson.loads(tool.raw)).definition
+        tokens = self.tokens(len(rawjson.dumps(definition))) + FRAMING_TOKENS
         return [Block(hash(tool.digest), tokens, "tool", mark=next(iter(tool.marks), None))]
 
     def _message(self, dialect: Dialect, segment: Segment, fine: bool) -> list[Block]:
         value = rawjson.loads(segment.raw)
-        marks = [(path[:-1], ttl) for path, ttl in markers(value)]
         located = list(dialect.locate(value))
         # A marker on a block that holds several parts, as a tool's result may, stands after the last.
         marked = {
             max((i for i, each in enumerate(located) if each.path[: len(holder)] == holder), default=-1): ttl
-            for holder, ttl in marks
+            for holder, ttl in dialect.markers(value)
         }
         blocks: list[Block] = []
         for index, each in enumerate(located):
@@ -105,6 +105,5 @@ class Blocks:
 
 def _settings(prompt: Prompt, profile: Profile) -> Block:
     """Options that are rendered into the prefix. Only with markers is the tool choice among them."""
-    if profile.cache != "markers":
-        prompt = prompt.with_field("tool_choice", None)
-    return Block(hash(prompt.dialect.settings_digest(prompt)), 0, "settings")
+    settings = prompt.dialect.settings_digest(prompt, with_tool_choice=profile.cache == "markers")
+    return Block(hash(settings), 0, "settings")

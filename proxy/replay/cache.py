@@ -8,7 +8,7 @@ from typing import NamedTuple
 from providers.profiles.profile import Lifetime, Profile
 from providers.prompt import Prompt
 from providers.replies.usage import Usage
-from providers.util.loose_json import as_object, as_text
+from providers.util.loose_json import as_text
 from proxy.replay.blocks import Block
 
 _FIRST_READ, _LATEST_READ = 2, 50  # the explicit breakpoints at which a provider looks
@@ -35,7 +35,7 @@ class Cache:
         self, owner: Hashable, prompt: Prompt, blocks: list[Block], profile: Profile, now: float
     ) -> Usage:
         """How the blocks are billed. Entries are shared by requests with the same `owner`."""
-        key = prompt.fields.get("prompt_cache_key") if profile.cache_key == "partitions" else None
+        key = prompt.dialect.cache_key(prompt) if profile.cache_key == "partitions" else None
         prefixes = _prefixes(hash((owner, key)), blocks)
         sizes = list(accumulate(block.tokens for block in blocks))
         if profile.cache == "automatic":
@@ -104,14 +104,14 @@ def _looked_back(blocks: list[Block], at: int, positions: int) -> Iterator[int]:
 
 
 def _breakpoints(prompt: Prompt, blocks: list[Block], profile: Profile) -> _Points:
-    options = as_object(prompt.value("prompt_cache_options"))
+    options = prompt.dialect.cache_options(prompt)
     marked = [at for at, block in enumerate(blocks) if block.mark is not None]
     reads, writes = marked[:_FIRST_READ] + marked[-_LATEST_READ:], marked
-    if options.get("mode") != "explicit":
+    if not options.explicit:
         opening, turns = _implicit_points(blocks)
         reads += opening + turns[-profile.look_back - 1 :]
         writes = marked + (opening + turns)[-1:]
-    default = as_text(options.get("ttl"))
+    default = as_text(options.ttl)
     latest = writes[-profile.max_markers :]
     return _Points(reads, {at: _lifetime(profile, blocks[at].mark or default) for at in latest})
 

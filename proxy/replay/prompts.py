@@ -40,9 +40,9 @@ class Prompts:
         """The history as it grew: after each reply, marked True, and after all that came between two."""
         wording = WORDINGS[dialect.name]
         instructions = list(takewhile(_instructs, recorded.messages))
-        head = {"model": model, dialect.output_limit_keys[0]: _OUTPUT_LIMIT}
         tools = {"tools": [wording.tool(tool.function) for tool in recorded.tools]} if recorded.tools else {}
-        opening = self.kept(dialect, dumps(head | tools | wording.opening(instructions)))
+        opening = self.kept(dialect, dumps(tools | wording.opening(instructions)))
+        opening = dialect.with_output_limit(dialect.with_model(opening, model), _OUTPUT_LIMIT)
         history: list[Segment] = []
         for is_reply, run in groupby(recorded.messages[len(instructions) :], _is_reply):
             history = history + [self._message(dialect, dumps(item)) for item in wording.items(list(run))]

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from providers.dialect import NO_REASONING, Dialect, Fields, raws
+from providers.dialect import NO_REASONING, Fields, raws
 from providers.dialects.chat.messages import locate_message, signed_reasoning
 from providers.dialects.chat.replies import REPLIES
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path
+from providers.dialects.typed import TypedDialect
 from providers.parsing.parts import Located, string
 from providers.prompt import Prompt
 from providers.util import rawjson
@@ -16,7 +17,7 @@ from providers.util.rawjson import Path, dumps
 _SEARCHING_MODELS = (":online", "-search", "deep-research", "sonar", "compound")  # with no tool listed
 
 
-class Chat(Dialect):
+class Chat(TypedDialect):
     name = "chat"
     path = "/v1/chat/completions"
     stores_replies = True

@@ -12,6 +12,7 @@ from providers.parsing.parts import (
     Fields,
     Located,
     as_one_block,
+    clipped_object,
     find,
     ids,
     reasoning,
@@ -75,7 +76,7 @@ def _call(block: Block, path: Path, hosted: bool = False) -> Located:
         string(block.get("name")),
     )
     part = Part("call", arguments, ref, name, hosted=hosted, needs=_caller(block))
-    return Located(part, (*path, "input"), _clipped_input)
+    return Located(part, (*path, "input"), clipped_object)
 
 
 def _result(block: Block, path: Path) -> Iterator[Located]:
@@ -207,10 +208,6 @@ def _caller(block: Block) -> tuple[str, ...]:
 
 def _text_block(text: str) -> bytes:
     return dumps({"type": "text", "text": text})
-
-
-def _clipped_input(text: str) -> bytes:
-    return dumps({"clipped": text})
 
 
 _READERS: dict[str, Callable[[Block, Path, str], Iterable[Located]]] = {

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from providers.dialect import EVERY_CITATION, Citable
+from providers.dialect import EVERY_CITATION, REMOVED, Citable
 from providers.dialects.messages.blocks import Block, text_source
 from providers.parsing.parts import Located, find
 from providers.util import rawjson
@@ -12,7 +12,6 @@ from providers.util.loose_json import as_object, as_text
 from providers.util.rawjson import Path, dumps
 
 _SERIES = {"document": "document_index", "search_result": "search_result_index"}
-_REMOVED = "[prefixd: removed]"
 _LONGEST_NAME = 100
 
 
@@ -54,8 +53,8 @@ def _stand_in(block: Block, enabled: bool) -> str:
     """A request must have citations enabled on all of its documents or on none."""
     empty: Block = {"type": block["type"], "title": as_text(block.get("title"))[:_LONGEST_NAME] or "untitled"}
     if block["type"] == "document":
-        empty["source"] = text_source(_REMOVED)
+        empty["source"] = text_source(REMOVED)
     else:
         empty["source"] = as_text(block.get("source"))[:_LONGEST_NAME] or "unknown"
-        empty["content"] = [{"type": "text", "text": _REMOVED}]
+        empty["content"] = [{"type": "text", "text": REMOVED}]
     return dumps(empty | ({"citations": {"enabled": True}} if enabled else {})).decode()

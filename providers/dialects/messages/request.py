@@ -5,20 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 from providers.content import Part, Role
-from providers.dialect import NO_REASONING, Citable, Dialect, Fields, raws
+from providers.dialect import NO_REASONING, Citable, Fields, raws
+from providers.dialects.claude import BINDING_BETA, dropping_stale_blocks, thinking_budget
 from providers.dialects.messages import citations
 from providers.dialects.messages.blocks import SERVER_CALLS, THINKING, locate_block, locate_content
 from providers.dialects.messages.replies import REPLIES
+from providers.dialects.typed import TypedDialect
 from providers.parsing.parts import Located, find, string
 from providers.prompt import Prompt, Segment
 from providers.util import rawjson
-from providers.util.loose_json import Object, as_count, as_object, as_objects
+from providers.util.loose_json import Object, as_object, as_objects
 from providers.util.rawjson import Path, dumps
 
 # Claude Code's first system block. The provider discards it, with any text merged into it.
 _ATTRIBUTION = "x-anthropic-billing-header"
 _MARKABLE = ("text", "image", "document", "tool_use", "tool_result", "search_result", "compaction")
-_BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
 _COMPACTION_BETA = "compact-2026-09-04"
 _SUMMARY_TOKENS = 16_000  # the output limit caps a compaction's summary, with its thinking
@@ -30,7 +31,7 @@ def _types(value: Any) -> list[Any]:
     return [block.get("type") for block in content] if isinstance(content, list) else []
 
 
-class Messages(Dialect):
+class Messages(TypedDialect):
     name = "messages"
     path = "/v1/messages"
     count_path = "/v1/messages/count_tokens"
@@ -155,7 +156,7 @@ class Messages(Dialect):
         return rawjson.replaced(raw, ("content",), rawjson.array(kept))
 
     def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
-        budget = as_count(as_object(prompt.value("thinking")).get("budget_tokens")) or 0
+        budget = thinking_budget(prompt.value("thinking"))
         prompt = prompt.with_field("resumption", None).with_field("fallback_credit_token", None)
         return super().side_call(prompt, max_tokens + budget)
 
@@ -173,13 +174,8 @@ class Messages(Dialect):
         return _with_beta(prompt, _INLINE_TOOLS_BETA)
 
     def with_stale_reasoning_dropped(self, prompt: Prompt) -> Prompt | None:
-        thinking = prompt.value("thinking")
-        if not isinstance(thinking, dict) or thinking.get("type") not in ("adaptive", "enabled"):
-            return None
-        binding = as_object(thinking.get("block_binding")) | {"prefix_mismatch_behavior": "drop_block"}
-        return _with_beta(
-            prompt.with_field("thinking", dumps(thinking | {"block_binding": binding})), _BINDING_BETA
-        )
+        thinking = dropping_stale_blocks(prompt.value("thinking"))
+        return _with_beta(prompt.with_field("thinking", dumps(thinking)), BINDING_BETA) if thinking else None
 
     def prewarm(self, prompt: Prompt) -> Prompt | None:
         refused = (

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from providers.content import Part, Role
-from providers.dialect import Dialect, Fields, raws
+from providers.dialect import Fields, raws
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path
 from providers.dialects.responses.items import ARGUMENTS, OUTPUTS, locate_item, type_of
 from providers.dialects.responses.replies import REPLIES
+from providers.dialects.typed import TypedDialect
 from providers.markers import set_lifetimes
 from providers.parsing.parts import Located
 from providers.prompt import Prompt, Segment, Segments
@@ -22,7 +23,7 @@ _COMPACT_CACHE_KEYS = ("prompt_cache_key", "prompt_cache_retention")
 _COMPACT_TIERS = ("auto", "default", "fast", "flex", "priority")
 
 
-class Responses(Dialect):
+class Responses(TypedDialect):
     name = "responses"
     path = "/v1/responses"
     count_path = "/v1/responses/input_tokens"
