@@ -4,7 +4,16 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from proxy.cli.replay import add_shared_options, assumptions_from, compare, write
+from proxy.cli.options import settings_from
+from proxy.cli.recording import progress_bar
+from proxy.cli.replay import (
+    add_shared_options,
+    assumptions_from,
+    check_report_folder,
+    show,
+    start_comparison,
+    write,
+)
 from proxy.replay.demo import NOTE, demo_lines
 
 
@@ -17,7 +26,19 @@ def register(commands: Any) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
-    lines = list(demo_lines())
-    if args.save and (status := write(args.save, b"".join(line + b"\n" for line in lines))):
+    from proxy.replay.calls import Batch, Skipped
+    from proxy.replay.lines import Line, Place
+    from proxy.replay.prompts import Prompts
+    from proxy.replay.reading import read_calls
+
+    if status := check_report_folder(args):
         return status
-    return await compare(args, "the demo", enumerate(lines, 1), assumptions_from(args), notes=[NOTE])
+    texts = list(demo_lines())
+    if args.save and (status := write(args.save, b"".join(text + b"\n" for text in texts))):
+        return status
+    settings, assumed = settings_from(args), assumptions_from(args)
+    lines, prompts = (Line(Place(n), text) for n, text in enumerate(texts, 1)), Prompts(settings)
+    with progress_bar() as progress:
+        comparison = start_comparison(settings, assumed, progress)
+        await comparison.add(Batch(read_calls(lines, prompts, assumed, Skipped()), prompts))
+    return show(args, comparison, comparison.summarise("the demo", [NOTE], Skipped()))

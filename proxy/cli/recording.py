@@ -1,9 +1,9 @@
-"""What the commands that read recorded traffic share: their options, the reading, and a progress bar."""
+"""What the commands that read recorded traffic share: their options, their complaints, and a progress bar."""
 
 import argparse
 import math
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, get_args
 
 from proxy.cli.terminal import say
@@ -13,20 +13,11 @@ from proxy.settings.upstreams import DialectName
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from proxy.replay.calls import Call
-    from proxy.replay.prompts import Prompts
-
-_BAD_LINES_SHOWN = 10
+    from proxy.replay.calls import Skipped
 
 
 def add_recording(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
     """Returns the group of options that describe the traffic."""
-    parser.add_argument(
-        "file",
-        metavar="FILE",
-        help="JSON Lines, plain or gzipped: a capture of `serve --record`, request bodies, or conversations. "
-        "`-` is standard input.",
-    )
     parser.add_argument("--skip-bad-lines", action="store_true", help="Report bad lines, and go on.")
     traffic = parser.add_argument_group("the traffic")
     traffic.add_argument("--model", help="Send every call to this model.")
@@ -55,32 +46,18 @@ def assumed_traffic(args: argparse.Namespace) -> dict[str, Any]:
     return {"model": args.model, "dialect": args.dialect, "gap": args.gap, "markers": not args.no_markers}
 
 
-def source_name(args: argparse.Namespace) -> str:
-    return "standard input" if args.file == "-" else Path(args.file).name
-
-
-def read_recording(
-    source: str,
-    lines: Iterable[tuple[int, bytes]],
-    prompts: "Prompts",
-    assumed: Assumptions,
-    *,
-    skip_bad: bool,
-) -> "tuple[list[Call], int]":
-    """The calls, and how many lines were skipped. Raises `BadInput`, which names the source."""
+@contextmanager
+def naming_problems(source: str, skipped: "Skipped") -> Iterator[None]:
+    """Puts the source's name before a `BadInput`, and at the end tells of the lines that were skipped."""
     from proxy.replay.lines import BadInput
-    from proxy.replay.reading import read_calls
     from proxy.replay.table import printable
 
-    bad_lines: list[str] = []
     try:
-        with progress_bar() as progress:
-            read = progress.track(lines, task_id=progress.add_task("Reading", total=None))
-            return read_calls(read, prompts, assumed, bad_lines.append if skip_bad else None), len(bad_lines)
+        yield
     except BadInput as error:
         raise BadInput(printable(f"{source}: {error}")) from None
     finally:
-        for problem in bad_lines[:_BAD_LINES_SHOWN]:
+        for problem in skipped.problems:
             say(printable(f"{source}: skipped {problem}"))
 
 

@@ -3,22 +3,26 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from providers.logs import LOGS
 from providers.profiles.catalog import KINDS
 from proxy.cli.options import add_settings, settings_from
-from proxy.cli.recording import (
-    add_recording,
-    assumed_traffic,
-    positive,
-    progress_bar,
-    read_recording,
-    source_name,
-)
+from proxy.cli.recording import add_recording, assumed_traffic, naming_problems, positive, progress_bar
 from proxy.cli.terminal import fail
 from proxy.replay.assumptions import Assumptions
+from proxy.settings import Settings
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from proxy.replay.calls import Call
+    from proxy.replay.comparison import Comparison
+    from proxy.replay.files import File
+    from proxy.replay.summary import Summary
 
 _DEFAULT = Assumptions()
 
@@ -26,6 +30,22 @@ _DEFAULT = Assumptions()
 def register(commands: Any) -> None:
     summary = "Compare what recorded traffic would cost direct and through prefixd. Offline, with no key."
     parser = commands.add_parser("replay", help=summary, description=summary)
+    parser.add_argument(
+        "paths",
+        nargs="*",
+        metavar="FILE",
+        help="A coding agent's log, a capture of `serve --record`, request bodies or conversations, as JSON "
+        "Lines or a JSON array, plain or compressed; or a folder of them. `-` is standard input.",
+    )
+    for log in LOGS:
+        parser.add_argument(
+            f"--{log.flag}",
+            action="append_const",
+            const=log,
+            dest="logs",
+            help=f"Read your logs of {log.agent}.",
+        )
+    parser.add_argument("--all", action="store_true", help="Replay all of the logs, and not only the latest.")
     add_recording(parser).add_argument(
         "--upstream-kind", choices=KINDS, metavar="KIND", help=f"The provider: {', '.join(KINDS)}."
     )
@@ -52,13 +72,50 @@ def add_shared_options(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
-    from proxy.replay.lines import numbered_lines
+    from proxy.replay.files import find_files, usual_folders
+    from proxy.replay.lines import BadInput
 
-    if args.html and args.html.resolve() == Path(args.file).resolve():
-        return fail(f"--html would overwrite the recording {args.file}")
-    source = source_name(args)
+    logs = dict.fromkeys(args.logs or ())
+    if not (args.paths or logs):
+        return fail(f"name a file or a folder, or give {' or '.join(f'--{log.flag}' for log in LOGS)}", 2)
+    names = [*(f"{log.agent}'s logs" for log in logs), *map(_name_of, args.paths)]
+    source = " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
+    try:
+        files = find_files([*args.paths, *(folder for log in logs for folder in usual_folders(log))])
+        if args.html and any(args.html.resolve() == Path(file.path).resolve() for file in files):
+            return fail(f"--html would overwrite the recording {args.html}")
+        return check_report_folder(args) or await _replay(args, source, files)
+    except BadInput as error:
+        return fail(str(error))
+
+
+async def _replay(args: argparse.Namespace, source: str, files: "list[File]") -> int:
+    from proxy.replay.calls import Skipped
+    from proxy.replay.lines import BadInput
+    from proxy.replay.recording import Recording
+
+    settings, skipped = settings_from(args), Skipped(tolerant=args.skip_bad_lines)
     assumed = assumptions_from(args, kind=args.upstream_kind, **assumed_traffic(args))
-    return await compare(args, source, numbered_lines(args.file), assumed, skip_bad=args.skip_bad_lines)
+    with naming_problems(source, skipped), progress_bar() as progress:
+        reading = progress.add_task("Reading, MB", total=sum(file.size for file in files) / 1e6 or None)
+        recording = Recording(
+            files, settings, assumed, skipped, lambda size: progress.advance(reading, size / 1e6)
+        )
+        comparison = start_comparison(settings, assumed, progress)
+        for batch in islice(recording.batches(), None if args.all else 1):
+            await comparison.add(batch)
+            del batch  # before the next one is read
+        if not comparison.figures.total.calls:
+            raise BadInput("holds no calls: no reply of a model is logged with its usage")
+    rest = (
+        f"To be quick, this stops within the latest {recording.files_opened:,} of {len(files):,} files. "
+        "--all replays the rest too."
+    )
+    return show(args, comparison, comparison.summarise(source, [rest] * recording.has_more, skipped))
+
+
+def _name_of(path: str) -> str:
+    return "standard input" if path == "-" else Path(path).absolute().name or path
 
 
 def assumptions_from(args: argparse.Namespace, **traffic: Any) -> Assumptions:
@@ -71,45 +128,40 @@ def assumptions_from(args: argparse.Namespace, **traffic: Any) -> Assumptions:
     )
 
 
-async def compare(
-    args: argparse.Namespace,
-    source: str,
-    lines: Iterable[tuple[int, bytes]],
-    assumed: Assumptions,
-    *,
-    skip_bad: bool = False,
-    notes: Sequence[str] = (),
-) -> int:
+def start_comparison(settings: Settings, assumed: Assumptions, progress: "Progress") -> "Comparison":
+    from proxy.replay.comparison import Comparison
+
+    task = progress.add_task("", visible=False)
+
+    def track(calls: "list[Call]", way: str) -> "Iterable[Call]":
+        progress.reset(task, total=len(calls), description=f"Replaying: {way}", visible=True)
+        for call in calls:
+            yield call
+            progress.advance(task)
+
+    return Comparison(settings, assumed, track)
+
+
+def show(args: argparse.Namespace, comparison: "Comparison", summary: "Summary") -> int:
     import msgspec
 
-    from proxy.replay.lines import BadInput
-    from proxy.replay.notes import counted, notes_on
     from proxy.replay.page import render
-    from proxy.replay.prompts import Prompts
-    from proxy.replay.runner import replay
-    from proxy.replay.summary import summarise
     from proxy.replay.table import print_summary
 
-    settings = settings_from(args)
-    if args.html and not args.html.parent.is_dir():  # said now, not after a long replay
-        return fail(f"cannot write {args.html}: its folder does not exist")
-    prompts = Prompts(settings)
-    try:
-        calls, bad_lines = read_recording(source, lines, prompts, assumed, skip_bad=skip_bad)
-    except BadInput as error:
-        return fail(str(error))
-    with progress_bar() as progress:
-        task = progress.add_task("Replaying", total=len(calls))
-        replayed = await replay(calls, settings, assumed, prompts, lambda: progress.advance(task))
-    skipped = [f"Skipped: {counted(bad_lines, 'bad line')}."] if bad_lines else []
-    summary = summarise(source, replayed, [*notes, *notes_on(replayed, settings, assumed), *skipped])
     # The file comes first, since a closed pipe may cut the printing off.
-    status = write(args.html, render(summary, replayed).encode()) if args.html else 0
+    status = write(args.html, render(summary, comparison.figures).encode()) if args.html else 0
     if args.json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:
         print_summary(summary)
     return status
+
+
+def check_report_folder(args: argparse.Namespace) -> int:
+    """Said before a long replay, and not after it."""
+    if args.html and not args.html.parent.is_dir():
+        return fail(f"cannot write {args.html}: its folder does not exist")
+    return 0
 
 
 def write(path: Path, content: bytes) -> int:

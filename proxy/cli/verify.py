@@ -9,10 +9,9 @@ from proxy.cli.options import add_settings, settings_from
 from proxy.cli.recording import (
     add_recording,
     assumed_traffic,
+    naming_problems,
     positive,
     progress_bar,
-    read_recording,
-    source_name,
 )
 from proxy.cli.terminal import fail, say
 from proxy.replay.assumptions import Assumptions
@@ -31,6 +30,12 @@ def register(commands: Any) -> None:
         "edited. No tool is run. Without a budget, it only states the cost."
     )
     parser = commands.add_parser("verify", help=summary, description=description)
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="JSON Lines or a JSON array, plain or compressed: a capture of `serve --record`, request "
+        "bodies, or conversations. `-` is standard input.",
+    )
     add_recording(parser)
     spending = parser.add_argument_group("the cost")
     spending.add_argument("--budget", type=positive, metavar="DOLLARS", help="The most to spend in all.")
@@ -81,14 +86,22 @@ async def run(args: argparse.Namespace) -> int:
 
 
 async def _survey(args: argparse.Namespace, settings: Settings) -> "Survey":
-    from proxy.replay.lines import numbered_lines
+    from proxy.replay.calls import Skipped
+    from proxy.replay.files import File, identify
+    from proxy.replay.lines import BadInput, read_lines
     from proxy.replay.prompts import Prompts
+    from proxy.replay.reading import read_calls
     from proxy.verify.sampling import find_edited
 
     assumed, prompts = Assumptions(**assumed_traffic(args)), Prompts(settings)
-    lines = numbered_lines(args.file)
-    calls, _ = read_recording(source_name(args), lines, prompts, assumed, skip_bad=args.skip_bad_lines)
-    with progress_bar() as progress:
+    skipped = Skipped(tolerant=args.skip_bad_lines)
+    with naming_problems(File(args.file).name, skipped), progress_bar() as progress:
+        lines, log, _ = identify(read_lines(args.file))
+        if log:
+            raise BadInput(
+                f"a log of {log.agent} lacks the system prompt and tools; use `prefixd serve --record`"
+            )
+        calls = read_calls(progress.track(lines, description="Reading"), prompts, assumed, skipped)
         task = progress.add_task("Planning", total=len(calls))
         survey = await find_edited(calls, settings, assumed, prompts, lambda: progress.advance(task))
     if settings.summariser != "none" or settings.memory_recall:

@@ -66,7 +66,7 @@ class Planning:
         self._cuts, calls = Cuts(checkpointer), InternalCalls(catalog, report, clock)
         summariser = Summariser(settings, calls, background)
         self._background = BackgroundCompaction(stores, self._cuts, summariser, count_failure)
-        self._keep_warm = KeepWarm(settings, stores.turns, calls, clock)
+        self.keep_warm = KeepWarm(settings, stores.turns, calls, clock)
         self._pipeline = Pipeline(
             loader=self._loader,
             stores=stores,
@@ -74,7 +74,7 @@ class Planning:
             compactor=Compactor(stores.overlay, self._cuts, self._background),
             background=self._background,
             coalescing=Coalescing(settings, stores.overlay),
-            keep_warm=self._keep_warm,
+            keep_warm=self.keep_warm,
             windows=HeldWindows(stores.overlay, self._loader) if settings.hold_window else None,
             recall=recall,
             report=report,
@@ -85,7 +85,7 @@ class Planning:
     async def start(self) -> None:
         self._vocabulary.start()
         if self._keeps_warm:
-            self._tasks.start("keep_warm", self._keep_warm.run_forever)
+            self._tasks.start("keep_warm", self.keep_warm.run_forever)
         await asyncio.to_thread(self._vocabulary.wait, max(0, _START_SECONDS - time.process_time()))
 
     async def close(self) -> None:
@@ -94,7 +94,8 @@ class Planning:
 
     async def settle(self) -> None:
         """Wait for all background work, for callers that need the same result on every run."""
-        await asyncio.to_thread(self._vocabulary.wait)
+        if self._vocabulary.is_loading:
+            await asyncio.to_thread(self._vocabulary.wait)
         await asyncio.gather(*self._background.tasks.values(), return_exceptions=True)
 
     def status(self) -> dict[str, Any]:
@@ -163,7 +164,7 @@ class Planning:
         await self._background.tasks.cancel(
             lambda name: name[0] == tenant and conversation in (None, name[1])
         )
-        self._keep_warm.forget(tenant, conversation)
+        self.keep_warm.forget(tenant, conversation)
         self._parser.clear()
         self._stores.forget(tenant)
 

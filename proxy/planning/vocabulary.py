@@ -23,14 +23,18 @@ class Vocabulary:
     def start(self) -> None:
         self._loader.start()
 
+    @property
+    def is_loading(self) -> bool:
+        return self._loader.is_alive()
+
     def wait(self, seconds: float | None = None) -> None:
-        if self._loader.is_alive():
+        if self.is_loading:
             self._loader.join(seconds)
 
     def status(self) -> dict[str, object]:
         if self.counter.encode:
             return {"state": "loaded", "vocabulary": NAME}
-        state = "loading" if self._loader.is_alive() else "unavailable"
+        state = "loading" if self.is_loading else "unavailable"
         return {"state": state, "bytes_per_token": BYTES_PER_TOKEN}
 
     def _load(self) -> None:

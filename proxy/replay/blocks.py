@@ -1,6 +1,6 @@
 """A prompt as the run of blocks that a provider counts and caches."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from math import ceil
 from typing import NamedTuple
 
@@ -11,11 +11,9 @@ from providers.parsing.segmenter import FRAMING_TOKENS
 from providers.profiles.profile import Profile
 from providers.prompt import Prompt, Segment
 from providers.util import rawjson
-from providers.util.lru import Lru
 from proxy.replay.calls import billed_bytes
 
 _PIECE = 512  # characters: how closely an automatic cache follows a change inside a text
-_BLOCK_BYTES = 150
 
 
 class Block(NamedTuple):
@@ -29,16 +27,20 @@ class Block(NamedTuple):
 
 class Layout(NamedTuple):
     blocks: list[Block]
+    fixed: int  # how many of them precede the history
     uncacheable: int  # tokens that the provider places after the history
 
 
 class Blocks:
     def __init__(self, bytes_per_token: float) -> None:
         self._bytes_per_token = bytes_per_token
-        self._known: Lru[Hashable, list[Block]] = Lru(256 << 20)
+        self._known: dict[Hashable, list[Block]] = {}
 
     def tokens(self, size: int) -> int:
         return ceil(size / self._bytes_per_token)
+
+    def count(self, dialect: Dialect, segments: Iterable[Segment]) -> int:
+        return sum(block.tokens for segment in segments for block in self._of(dialect, segment, False))
 
     def layout(self, prompt: Prompt, profile: Profile) -> Layout:
         prompt = prompt.counted_by(profile.images)
@@ -56,14 +58,14 @@ class Blocks:
         ]
         settings = [_settings(prompt, profile)]
         blocks = fixed + settings + history if profile.cache == "markers" else settings + fixed + history
-        return Layout(blocks, uncacheable)
+        return Layout(blocks, len(fixed) + 1, uncacheable)
 
     def _of(self, dialect: Dialect, segment: Segment, fine: bool) -> list[Block]:
         key = (dialect.name, segment.key, fine, segment.image_rule)
         blocks = self._known.get(key)
         if blocks is None:
             blocks = self._tool(dialect, segment) if segment.name else self._message(dialect, segment, fine)
-            self._known.put(key, blocks, len(blocks) * _BLOCK_BYTES)
+            self._known[key] = blocks
         return blocks
 
     def _tool(self, dialect: Dialect, tool: Segment) -> list[Block]:

@@ -1,7 +1,6 @@
 """A model of a provider's prompt cache: one machine, which forgets an entry only when its lifetime ends."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import accumulate
 from math import inf
 from typing import NamedTuple
 
@@ -32,12 +31,17 @@ class Cache:
         self._entries: dict[int, _Entry] = {}
 
     def serve(
-        self, owner: Hashable, prompt: Prompt, blocks: list[Block], profile: Profile, now: float
+        self,
+        owner: Hashable,
+        prompt: Prompt,
+        blocks: list[Block],
+        sizes: list[int],
+        profile: Profile,
+        now: float,
     ) -> Usage:
-        """How the blocks are billed. Entries are shared by requests with the same `owner`."""
+        """`sizes` are the tokens up to the end of each block. Requests with one `owner` share entries."""
         key = prompt.dialect.cache_key(prompt) if profile.cache_key == "partitions" else None
         prefixes = _prefixes(hash((owner, key)), blocks)
-        sizes = list(accumulate(block.tokens for block in blocks))
         if profile.cache == "automatic":
             read = self._reuse_any(prefixes, sizes, profile, now)
             return Usage(plain=sizes[-1] - read, cache_read=read)
@@ -49,12 +53,10 @@ class Cache:
             lasting = [at for at in found if self._entries[prefixes[at]].lifetime == profile.long_lifetime]
             found = [at for at in found if sizes[at] > long_end or at in lasting]
         read = max((sizes[at] for at in found), default=0)
-        if found:
-            self._renew(prefixes[max(found)], profile, now)
+        for at in found:
+            self._renew(prefixes[at], profile, now)
         for at, lifetime in writes.items():
-            if self._until(prefixes[at]) < now + lifetime.seconds and not (
-                at in found and profile.cache == "breakpoints"
-            ):
+            if self._until(prefixes[at]) < now + lifetime.seconds:
                 self._entries[prefixes[at]] = _Entry(now + lifetime.seconds, lifetime)
         written = max(0, max((sizes[at] for at in writes), default=0) - read)
         return Usage(sizes[-1] - read - written, read, written, max(0, long_end - read))
@@ -71,7 +73,7 @@ class Cache:
         return entry.until if entry else -inf
 
     def _renew(self, prefix: int, profile: Profile, now: float) -> None:
-        """A hit restarts a marker's own lifetime, but gives a breakpoint only the shorter one."""
+        """A hit restarts a marker's own lifetime, but a breakpoint's long one only if that is asked for."""
         until, lifetime = self._entries[prefix]
         granted = lifetime if profile.cache == "markers" else _lifetime(profile, "")
         self._entries[prefix] = _Entry(max(until, now + granted.seconds), lifetime)

@@ -1,21 +1,22 @@
 """The ways that calls are sent: straight to the simulated provider, or through the real planning service."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
-
-from msgspec import structs
+from dataclasses import dataclass, replace
+from functools import partial
+from math import inf, nextafter
+from typing import Literal
 
 from providers.profiles.catalog import Catalog
-from providers.profiles.prices import cost, rates_for
+from providers.profiles.prices import charge_for
 from providers.profiles.profile import Profile
 from providers.replies.reply import Failure, Reply
 from providers.replies.usage import Usage
+from providers.util.rawjson import dumps
 from proxy.checkpoints import Checkpointer
 from proxy.errors import CallFailed, Rejected
 from proxy.planning.interface import Outcome, Outgoing, Target
 from proxy.planning.service import Planning
-from proxy.replay.calls import Call
+from proxy.replay.calls import Call, Said
 from proxy.replay.prompts import Prompts
 from proxy.replay.provider import Destination, Provider
 from proxy.report import Report
@@ -31,7 +32,6 @@ _OFFLINE = {
     "checkpoint_required": False,
     "checkpoint_providers": [],
     "summariser": "none",
-    "keep_warm_calls": 0,
     "group_wait": 0.0,
     "capture_prompts": False,
 }
@@ -45,26 +45,38 @@ class Clock:
         return self.now
 
 
-class Result(NamedTuple):
+@dataclass(slots=True)
+class Result:
     """Of one call, sent one way."""
 
-    usage: Usage | None  # None when it was refused
-    dollars: float
+    usage: Usage | None = None  # None when it was refused
+    dollars: float = 0.0
     report: Report | None = None
+    keep_warm_dollars: float = 0.0  # of our calls in the pause after it
+
+    @property
+    def bill(self) -> float:
+        return self.dollars + self.keep_warm_dollars
 
 
-def billed(profile: Profile, reply: Reply, report: Report | None = None) -> Result:
-    """A model without a price is billed at its relative rates, as if a million input tokens cost $1."""
-    priced = profile if profile.rates else structs.replace(profile, rates=(rates_for(profile, 0),))
-    return Result(reply.usage, cost(priced, reply.usage or Usage()) or 0.0, report)
+def price(profile: Profile, reply: Reply) -> float:
+    return charge_for(reply, reply.usage or Usage(), "", lambda model: profile).dollars or 0.0
 
 
 @dataclass
 class Direct:
     provider: Provider
+    clock: Clock
 
     async def send(self, call: Call, destination: Destination) -> Result:
-        return billed(destination.profile, self.provider.answer(call, destination, call.prompt))
+        reply = self.provider.answer(call, destination, call.prompt)
+        return Result(reply.usage, price(destination.profile, reply))
+
+    async def wait_until(self, time: float) -> None:
+        self.clock.now = time
+
+    async def aclose(self) -> None:
+        pass
 
 
 class Proxied:
@@ -72,15 +84,14 @@ class Proxied:
 
     def __init__(
         self,
-        mode: str,
         settings: Settings,
         catalog: Catalog,
         provider: Provider,
         prompts: Prompts,
         clock: Clock,
     ) -> None:
-        settings = settings.model_copy(update=_OFFLINE | {"mode": mode})
-        self._provider, self._prompts = provider, prompts
+        settings = settings.model_copy(update=_OFFLINE)
+        self._provider, self._prompts, self._clock = provider, prompts, clock
         self._store = store = open_store(settings, clock=clock)
         self._writer = WriteBehind(store)
         checkpointer = Checkpointer(store, settings)
@@ -88,7 +99,16 @@ class Proxied:
             settings, store, self._writer, catalog, checkpointer, lambda report: None, clock=clock
         )
 
-    async def close(self) -> None:
+    async def wait_until(self, time: float) -> None:
+        """Move the clock, stopping for each keep-warm call that falls due."""
+        keep_warm = self._planning.keep_warm
+        while (due := keep_warm.next_due()) < time:
+            self._clock.now = nextafter(due, inf)
+            await keep_warm.refresh_due()
+            await self._writer.flush()
+        self._clock.now = time
+
+    async def aclose(self) -> None:
         for part in (self._planning, self._writer, self._store):
             await part.close()
 
@@ -101,16 +121,24 @@ class Proxied:
         try:
             request = await planning.read(dialect, call.body(), call.tenant, headers)
         except Rejected:
-            return Result(None, 0.0)
-        sender = _SimulatedSender(
-            lambda body: self._provider.answer(call, destination, self._prompts.read(dialect, body)), watch
+            return Result()
+
+        def answer(asked: Call, body: bytes) -> Reply:
+            return self._provider.answer(asked, destination, self._prompts.read(dialect, body))
+
+        result, sender = Result(), _SimulatedSender(partial(answer, call), watch)
+        client = _KeepWarmClient(
+            lambda body: answer(replace(call, said=Said(), output_tokens=0), body),
+            destination.profile,
+            result,
         )
-        report = await planning.send(
-            request, Target(destination.name, destination.kind, call.model, _NoCalls()), sender
+        result.report = await planning.send(
+            request, Target(destination.name, destination.kind, call.model, client), sender
         )
         await planning.settle()
         await self._writer.flush()
-        return billed(destination.profile, sender.reply, report)
+        result.usage, result.dollars = sender.reply.usage, price(destination.profile, sender.reply)
+        return result
 
 
 class _SimulatedSender:
@@ -135,9 +163,21 @@ class _SimulatedSender:
         )
 
 
-class _NoCalls:
+@dataclass
+class _KeepWarmClient:
+    """Answers the only calls of its own that planning makes in a replay, and adds them to a call's result."""
+
+    answer: Callable[[bytes], Reply]
+    profile: Profile
+    result: Result
+
     async def post(self, path: str, body: bytes, headers: Mapping[str, str], timeout: float) -> bytes:
-        raise CallFailed("a replay makes no calls")
+        reply = self.answer(body)
+        if not (usage := reply.usage):
+            raise CallFailed("the simulated provider refused a keep-warm call")
+        self.result.keep_warm_dollars += price(self.profile, reply)
+        counts = {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
+        return dumps({"usage": {"input_tokens": usage.input, "output_tokens": 0} | counts})
 
     async def get(self, path: str, timeout: float) -> bytes:
         raise CallFailed("a replay makes no calls")

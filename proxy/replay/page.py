@@ -3,30 +3,26 @@
 import json
 import re
 from base64 import b64encode
-from collections.abc import Sequence
 from hashlib import sha256
 from importlib.resources import files
 from string import Template
 
 import msgspec
 
-from providers.replies.usage import Usage
 from proxy.journal.wording import CAUSES
-from proxy.replay.runner import WAYS, Replayed
-from proxy.replay.summary import Summary, by_conversation, reset_of
+from proxy.replay.summary import CONVERSATIONS_PLOTTED, Figures, Summary
 
 _DASHBOARD_MODULES = ("dom.js", "format.js", "charts.js")
 _IMPORT = re.compile(r"^import .*;$", re.MULTILINE)
 
 
-def render(summary: Summary, replayed: Sequence[Replayed]) -> str:
+def render(summary: Summary, figures: Figures) -> str:
     data = {
         "summary": msgspec.to_builtins(summary),
         "causes": {reason: cause._asdict() for reason, cause in CAUSES.items()},
-        "bills": {way: [round(each.results[way].dollars, 6) for each in replayed] for way in WAYS},
+        "bills": {way: [round(bill, 6) for bill in bills] for way, bills in figures.bills.items()},
         "turns": [
-            [name, {way: [_turn(each, way) for each in turns] for way in WAYS}]
-            for name, turns in by_conversation(replayed).items()
+            [each.name, figures.turns[each.name]] for each in summary.conversations[:CONVERSATIONS_PLOTTED]
         ],
     }
     library = _read("dashboard", "vendor/chart.umd.min.js")
@@ -39,13 +35,6 @@ def render(summary: Summary, replayed: Sequence[Replayed]) -> str:
         library=library,
         script=script,
     )
-
-
-def _turn(each: Replayed, way: str) -> tuple[int, int, int, str]:
-    usage = each.results[way].usage
-    event = reset_of(each, way) if usage else "refused"
-    usage = usage or Usage()
-    return usage.cache_read, usage.cache_write, usage.plain, event
 
 
 def _read(package: str, name: str) -> str:

@@ -36,6 +36,9 @@ class Prompts:
         fields = {key: self._values.setdefault(raw, raw) for key, raw in prompt.fields.items()}
         return Prompt(dialect, fields, tools, system, messages, prompt.preface)
 
+    def message(self, dialect: Dialect, raw: bytes) -> Segment:
+        return self._shared(dialect, self._segmenter.message(dialect, raw))
+
     def stages(self, dialect: Dialect, model: str, recorded: ChatRequest) -> Iterator[tuple[Prompt, bool]]:
         """The history as it grew: after each reply, marked True, and after all that came between two."""
         wording = WORDINGS[dialect.name]
@@ -45,21 +48,20 @@ class Prompts:
         opening = dialect.with_output_limit(dialect.with_model(opening, model), _OUTPUT_LIMIT)
         history: list[Segment] = []
         for is_reply, run in groupby(recorded.messages[len(instructions) :], _is_reply):
-            history = history + [self._message(dialect, dumps(item)) for item in wording.items(list(run))]
+            history = history + [self.message(dialect, dumps(item)) for item in wording.items(list(run))]
             yield replace(opening, messages=Segments(history)), is_reply
 
-    def marked(self, prompt: Prompt) -> Prompt:
+    def marked(self, prompt: Prompt, lifetime: str = "") -> Prompt:
         """As a careful client sends it: a marker after the instructions, and at the end."""
-        system = self._last_marked(prompt.dialect, prompt.system.segments)
-        messages = self._last_marked(prompt.dialect, prompt.messages.segments)
+        system = self._last_marked(prompt.dialect, prompt.system.segments, lifetime)
+        messages = self._last_marked(prompt.dialect, prompt.messages.segments, lifetime)
         return prompt if prompt.marks else replace(prompt, system=system, messages=messages)
 
-    def _last_marked(self, dialect: Dialect, segments: Sequence[Segment]) -> Segments:
-        last = [self._message(dialect, dialect.marked(each.raw, "markers", "")) for each in segments[-1:]]
+    def _last_marked(self, dialect: Dialect, segments: Sequence[Segment], lifetime: str) -> Segments:
+        last = [
+            self.message(dialect, dialect.marked(each.raw, "markers", lifetime)) for each in segments[-1:]
+        ]
         return Segments([*segments[:-1], *last])
-
-    def _message(self, dialect: Dialect, raw: bytes) -> Segment:
-        return self._shared(dialect, self._segmenter.message(dialect, raw))
 
     def _shared(self, dialect: Dialect, segment: Segment) -> Segment:
         return self._segments.setdefault((dialect.name, segment.key), segment)

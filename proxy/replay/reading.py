@@ -1,7 +1,7 @@
 """From the lines of a recording to its calls, in the order in which they were made."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import pairwise
 from operator import attrgetter
 
@@ -15,40 +15,40 @@ from providers.prompt import Prompt
 from providers.util import rawjson
 from providers.util.loose_json import Object
 from proxy.replay.assumptions import Assumptions
-from proxy.replay.calls import Call, Said, find_replies, said_in
-from proxy.replay.lines import BadInput
+from proxy.replay.calls import Call, Said, Skipped, find_replies, said_in
+from proxy.replay.lines import BadInput, Line, Place, parse_object
 from proxy.replay.prompts import Prompts
 from proxy.replay.shapes import (
+    BODY_KEYS,
     ChatRequest,
     Conversation,
     Envelope,
     dialect_of,
     is_conversation,
+    is_recorded,
     native_dialect,
 )
 
 _LONGEST_SECONDS = 3650 * 86_400
-_BODY_KEYS = ("body", "params")  # ours and OpenAI's batch files; Anthropic's batch files
 
 
-def read_calls(
-    lines: Iterable[tuple[int, bytes]],
-    prompts: Prompts,
-    assumed: Assumptions,
-    on_bad_line: Callable[[str], None] | None = None,
-) -> list[Call]:
-    """Without `on_bad_line`, the first bad line raises `BadInput`."""
+def read_calls(lines: Iterable[Line], prompts: Prompts, assumed: Assumptions, skipped: Skipped) -> list[Call]:
+    """The first bad line raises `BadInput`, unless `skipped` is tolerant."""
     recording = _Recording(prompts, assumed)
-    for number, line in lines:
+    for place, text, unfinished in lines:
         try:
-            recording.add(number, line)
+            if unfinished:
+                skipped.unfinished += 1
+            elif is_recorded(value := parse_object(text)):
+                recording.add(place, text, value)
+            else:
+                skipped.other += 1
         except (ValueError, RecursionError) as error:
-            problem = f"line {number}: {_describe(error)}"
-            if on_bad_line is None:
-                raise BadInput(problem) from None
-            on_bad_line(problem)
+            if not skipped.tolerant:
+                raise BadInput(f"{place}: {_describe(error)}") from None
+            skipped.add_problem(f"{place}: {_describe(error)}")
     if not recording.calls:
-        raise BadInput("holds no calls")
+        raise BadInput("holds no calls" + ": no line has `messages` or `input`" * bool(skipped.other))
     calls = sorted(recording.calls, key=attrgetter("time"))  # a capture is in the order of the answers
     start = calls[0].time
     for call in calls:
@@ -65,23 +65,22 @@ class _Recording:
         self._latest = 0.0
         self._origin: float | None = None  # the recorded time that is 0 here
 
-    def add(self, number: int, line: bytes) -> None:
-        value = _parse(line)
-        if key := next((key for key in _BODY_KEYS if key in value), None):
+    def add(self, place: Place, line: bytes, value: Object) -> None:
+        if key := next((key for key in BODY_KEYS if key in value), None):
             if not isinstance(value[key], dict):
                 raise ValueError(f"`{key}` must be a JSON object")
             envelope = msgspec.convert(value, Envelope, strict=False)
-            calls = [self._request(number, rawjson.members(line)[key], value[key], envelope)]
+            calls = [self._request(place, rawjson.members(line)[key], value[key], envelope)]
         elif is_conversation(value):
             if dialect_of(value) == "messages":
                 raise ValueError("a conversation must be written as for Chat Completions, not for Messages")
-            calls = self._conversation(number, msgspec.convert(value, Conversation, strict=False))
+            calls = self._conversation(place, msgspec.convert(value, Conversation, strict=False))
         else:
-            calls = [self._request(number, line, value, Envelope())]
+            calls = [self._request(place, line, value, Envelope())]
         self.calls += calls
         self._latest = max(self._latest, calls[-1].time)
 
-    def _request(self, number: int, body: bytes, value: Object, envelope: Envelope) -> Call:
+    def _request(self, place: Place, body: bytes, value: Object, envelope: Envelope) -> Call:
         if "messages" not in value and "input" not in value:
             raise ValueError("expected a request or a conversation, but it has no `messages` and no `input`")
         model = self._model(value.get("model"))
@@ -96,7 +95,7 @@ class _Recording:
             raise ValueError(f"not a request of the `{dialect.name}` dialect") from None
         if model != value.get("model"):
             prompt = prompt.with_field("model", rawjson.dumps(model))
-        call = Call(number, prompt, model, self._latest + self._assumed.gap, tenant=envelope.tenant)
+        call = Call(place, prompt, model, self._latest + self._assumed.gap, tenant=envelope.tenant)
         call.label, call.kind, call.output_tokens = (
             envelope.conversation,
             envelope.kind,
@@ -108,7 +107,7 @@ class _Recording:
             call.time, call.timed = seconds - self._origin, True
         return call
 
-    def _conversation(self, number: int, conversation: Conversation) -> list[Call]:
+    def _conversation(self, place: Place, conversation: Conversation) -> list[Call]:
         """Its times count from its own first call, so it starts when the one before it has ended."""
         calls = []
         for request in conversation.requests or [ChatRequest(conversation.messages, conversation.tools)]:
@@ -117,10 +116,10 @@ class _Recording:
             for prompt, said in self._asked(dialect, model, request, whole=bool(conversation.requests)):
                 if self._assumed.markers and dialect.tools_take_markers:
                     prompt = self._prompts.marked(prompt)
-                label = f"line {number}" if conversation.id is None else str(conversation.id)
+                label = str(place if conversation.id is None else conversation.id)
                 # A client that rewrites its history may have rewritten the answers too.
                 output = 0 if conversation.requests else None
-                calls.append(Call(number, prompt, model, label=label, said=said, output_tokens=output))
+                calls.append(Call(place, prompt, model, label=label, said=said, output_tokens=output))
         if not calls:
             raise ValueError("the conversation holds no call: no assistant message answers anything")
         gap, times = self._assumed.gap, _call_times(conversation, len(calls))
@@ -175,18 +174,6 @@ def _call_times(conversation: Conversation, calls: int) -> list[float]:
     if any(later < earlier for earlier, later in pairwise(times)):
         raise ValueError("`times` goes backwards; it must be seconds since the first call")
     return times
-
-
-def _parse(line: bytes) -> Object:
-    if line == b"[" or line.startswith((b"[{", b"[ ")):
-        raise ValueError("a JSON array, not one object on each line; `jq -c '.[]'` converts it")
-    try:
-        value = msgspec.json.decode(line)
-    except ValueError:  # the standard parser takes lone surrogates, and says where a fault is
-        value = json.loads(line.decode())
-    if not isinstance(value, dict):
-        raise ValueError("expected one JSON object on each line")
-    return value
 
 
 def _describe(error: Exception) -> str:

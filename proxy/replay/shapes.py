@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from providers.util.loose_json import Object, as_objects
+from providers.util.loose_json import Object, as_object, as_objects
 from proxy.settings.upstreams import DialectName
 
 Seconds = Annotated[float, Meta(ge=0, le=1e20)]
 
+BODY_KEYS = ("body", "params")  # ours and OpenAI's batch files; Anthropic's batch files
 _YEAR_5000 = 1e11  # as seconds; as milliseconds it is 1973
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 _MESSAGES_KEYS = ("system", "stop_sequences", "output_config", "anthropic_version")
@@ -78,6 +79,12 @@ class Conversation(Struct):
     tools: list[ChatTool] | None = None
     requests: list[ChatRequest] | None = None
     times: list[Seconds] | None = None
+
+
+def is_recorded(line: Object) -> bool:
+    """Whether it is meant as a call or a conversation, be it a sound one or not."""
+    request = as_object(line.get("params")) or line
+    return "body" in line or any(key in request for key in ("messages", "input", "requests"))
 
 
 def is_conversation(line: Object) -> bool:

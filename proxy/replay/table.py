@@ -1,8 +1,11 @@
 """A replay's figures in the terminal."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from rich import box
+from rich.console import Group as Lines
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -11,7 +14,7 @@ from proxy.journal.views import list_opportunities
 from proxy.journal.wording import dollars
 from proxy.replay.notes import counted
 from proxy.replay.runner import MODES, WAYS
-from proxy.replay.summary import Group, Summary, Totals
+from proxy.replay.summary import Advice, Group, Summary, Totals
 
 _CONVERSATIONS_SHOWN = 8
 
@@ -19,7 +22,9 @@ _CONVERSATIONS_SHOWN = 8
 def print_summary(summary: Summary) -> None:
     console, groups = Console(highlight=False), summary.conversations
     heading = f"{summary.source}: {counted(summary.calls, 'call')} in {counted(len(groups), 'conversation')}"
-    console.print(Text(printable(heading), style="bold"), _comparison(summary), sep="\n")
+    console.print(
+        Text(printable(heading), style="bold"), *map(Text, summary.headline), _comparison(summary), sep="\n"
+    )
     if len(groups) > 1:
         console.print(_conversations(groups))
     if lines := [*list_opportunities(summary.opportunities, "the call on")]:
@@ -27,6 +32,8 @@ def print_summary(summary: Summary) -> None:
         console.print(*(Text(printable(line)) for line in lines), "", sep="\n")
     for note in summary.notes:
         console.print(Text(printable(note), style="dim"))
+    for advice in summary.advice:
+        console.print("", _advice(advice), sep="\n")
 
 
 def printable(text: str) -> str:
@@ -35,20 +42,35 @@ def printable(text: str) -> str:
 
 
 def _comparison(summary: Summary) -> Table:
-    ways = [summary.ways[way] for way in WAYS]
-    table = _table("", *WAYS)
-    table.add_row("Bill", *(dollars(way.bill) for way in ways), style="bold")
-    table.add_row("Against direct", *map(_ratio, ways))
-    table.add_row("Saved", "", *(dollars(ways[0].bill - way.bill) for way in ways[1:]))
-    table.add_row("Cache hit rate", *("-" if w.hit_rate is None else f"{w.hit_rate:.1%}" for w in ways))
-    table.add_row("Input tokens", *(f"{way.cache_read + way.cache_write + way.plain:,}" for way in ways))
-    table.add_row("Compactions", *(f"{way.compactions:,}" for way in ways))
+    ways, recorded = [summary.ways[way] for way in WAYS], summary.recorded
+    table = _table("", *["recorded"] * bool(recorded), *WAYS)
+
+    def add(label: str, cells: Iterable[str | Text], logged: str = "", style: str = "") -> None:
+        table.add_row(label, *[logged] * bool(recorded), *cells, style=style)
+
+    add("Bill", (dollars(way.bill) for way in ways), dollars(recorded.bill) if recorded else "", "bold")
     if any(way.refused for way in ways):
-        table.add_row("Refused calls", *(f"{way.refused:,}" for way in ways), style="red")
-    table.add_row("Resets", *(f"{sum(way.resets.values()):,}" for way in ways))
+        add("Refused calls", (Text(f"{way.refused:,}", style="red" * bool(way.refused)) for way in ways))
+    add("Against direct" + ", where answered" * any(way.refused for way in ways), map(_ratio, ways))
+    add("Saved", ["", *(dollars(way.saved) for way in ways[1:])])
+    if any(way.pause_savings for way in ways):
+        add("  by cover for pauses", ["", *(dollars(way.pause_savings) for way in ways[1:])], style="dim")
+    add(
+        "Cache hit rate",
+        (_percent(way.hit_rate) for way in ways),
+        _percent(recorded.hit_rate if recorded else None),
+    )
+    tokens = (f"{way.cache_read + way.cache_write + way.plain:,}" for way in ways)
+    add("Input tokens", tokens, f"{recorded.input if recorded else 0:,}")
+    add("Compactions", (f"{way.compactions:,}" for way in ways))
+    add("Resets", (f"{sum(way.resets.values()):,}" for way in ways))
     for reason, _ in sum((Counter(way.resets) for way in ways), Counter[str]()).most_common():
-        table.add_row(f"  {reason}", *(f"{way.resets.get(reason, 0):,}" for way in ways), style="dim")
+        add(f"  {reason}", (f"{way.resets.get(reason, 0):,}" for way in ways), style="dim")
     return table
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
 
 
 def _conversations(groups: list[Group]) -> Table:
@@ -62,6 +84,20 @@ def _conversations(groups: list[Group]) -> Table:
     return table
 
 
+def _advice(advice: Advice) -> Lines:
+    colour = (
+        "green" if advice.verdict.startswith(("saves $", "answers")) else "red" if advice.saved < 0 else ""
+    )
+    details = Lines(
+        Text(advice.does),
+        Text(f"Gives up: {advice.gives_up}", style="dim"),
+        Text(advice.command, style="cyan"),
+    )
+    return Lines(
+        Text.assemble((f"{advice.name}: ", "bold"), (advice.verdict, colour)), Padding.indent(details, 2)
+    )
+
+
 def _table(first: str, *numbers: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD)
     table.add_column(first, overflow="fold")
@@ -71,7 +107,7 @@ def _table(first: str, *numbers: str) -> Table:
 
 
 def _ratio(totals: Totals) -> Text:
-    if totals.ratio is None:
+    if totals.answered_ratio is None:
         return Text("-")
-    shown = round(totals.ratio, 3)
+    shown = round(totals.answered_ratio, 3)
     return Text(f"{shown:.3f}", style="green" if shown < 1 else "red" if shown > 1 else "")

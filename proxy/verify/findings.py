@@ -118,4 +118,4 @@ def _difference(answered: _Answered) -> Difference:
     asked = " ".join(part.text for part in prompt.dialect.parts(prompt.messages[-1].raw))
     original, edited, again = map(str, (answered.original, answered.edited, answered.again))
     steady = same_action(answered.original, answered.again)
-    return Difference(sample.call.line, sample.kinds, asked[-200:], original, edited, again, steady)
+    return Difference(sample.call.place.number, sample.kinds, asked[-200:], original, edited, again, steady)

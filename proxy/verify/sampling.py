@@ -65,8 +65,8 @@ async def find_edited(
     samples: dict[bytes, Sample] = {}
     skipped, with_records = Counter[str](), set[str]()
     async with AsyncExitStack() as closing:
-        proxied = Proxied(settings.mode, settings, catalog, provider, prompts, clock)
-        closing.push_async_callback(proxied.close)
+        proxied = Proxied(settings, catalog, provider, prompts, clock)
+        closing.push_async_callback(proxied.aclose)
         for call in calls:
             clock.now, dialect = start + call.time, call.prompt.dialect
             upstream = routes.primary(dialect.name, call.model)

@@ -1,5 +1,6 @@
 """Real agents and frameworks, through prefixd to the fake provider. docs/clients.md says how to run it."""
 
+import json
 import os
 import re
 import socket
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from proxy.cli import main
 from tests.live.clients import ClaudeCode, Codex, CodexBuiltIn, Framework, Opencode
 from tests.support import Reply, assert_extends, eventually, filler
 from tests.support.running import PREFIXD
@@ -186,3 +188,16 @@ def test_an_agent_is_left_to_compact_by_itself(install, dialect, provider, start
     for earlier, later in pairwise(request for request in provider.received if request.usage):
         if is_side_call(later) and "Note 1, line 9:" in later.text and later.blocks[0] == earlier.blocks[0]:
             assert later.usage.read > 0.8 * earlier.tokens
+
+
+@cases(CODEX, (Codex, "gpt-5.5", "responses"), CLAUDE_CODE, (ClaudeCode, "claude-sonnet-4-5", "messages"))
+def test_an_agents_own_log_replays_as_it_was_billed(install, dialect, provider, monkeypatch, capsys):
+    model = Model(provider, install(provider), 4, DONE, 3, DONE)
+    model.client.work_on(*TASKS)
+    monkeypatch.setattr(os, "environ", {"HOME": str(model.client.home)})
+
+    assert main(["replay", "--codex" if dialect == "responses" else "--claude-code", "--json"]) == 0
+
+    summary = json.loads(capsys.readouterr().out)
+    assert (summary["calls"], summary["recorded"]["input"]) == (9, sum(each.tokens for each in model.turns))
+    assert summary["ways"]["direct"]["bill"] == pytest.approx(summary["recorded"]["bill"], rel=0.1)

@@ -14,7 +14,7 @@ SETTINGS = ("reasoning", "reasoning_effort", "text", "response_format", "paralle
 class PromptCache:
     def __init__(self, clock):
         self._clock = clock
-        self._entries = {}  # prefix digest -> (expiry, seconds that a hit renews it for)
+        self._entries = {}  # prefix digest -> (expiry, the seconds that it was written for)
 
     def clear(self):
         self._entries.clear()
@@ -28,8 +28,10 @@ class PromptCache:
         sizes = list(accumulate(block.tokens for block in blocks))
         points = _marker_points if request.model.cache == "markers" else _breakpoints
         reads, writes = points(request, blocks)
-        hit = max((index for index in reads if self._renew(keys[index])), default=-1)
         writes = {i: ttl for i, ttl in writes.items() if sizes[i] >= request.model.min_tokens}
+        upgraded = max((i for i, ttl in writes.items() if ttl == "12h"), default=-1)  # and paid for in full
+        reads = [i for i in reads if i > upgraded or self._entries.get(keys[i], (0, 0))[1] == SECONDS["12h"]]
+        hit = max((index for index in reads if self._renew(keys[index])), default=-1)
         read = sizes[hit] if hit >= 0 else 0
 
         def written(*ttls):
@@ -42,13 +44,14 @@ class PromptCache:
         now = self._clock()
         for key, seconds in entries.items():
             if self._entries.get(key, (0,))[0] < now + seconds:
-                self._entries[key] = (now + seconds, min(seconds, 3600))
+                self._entries[key] = (now + seconds, seconds)
 
     def _renew(self, key):
         expiry, seconds = self._entries.get(key, (0, 0))
         if expiry <= self._clock():
             return False
-        self.write({key: seconds})
+        renewed = SECONDS["30m"] if seconds == SECONDS["12h"] else seconds
+        self._entries[key] = (max(expiry, self._clock() + renewed), seconds)
         return True
 
     def _automatic(self, request, blocks):

@@ -7,6 +7,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 
 from msgspec.structs import replace
 
@@ -42,6 +43,10 @@ class _Paused:
     dollars_left: float
     in_flight: bool = False
 
+    @property
+    def due(self) -> float:
+        return self.refreshed + self.lifetime * DUE
+
 
 class KeepWarm:
     """Watches answered conversations, and refreshes each in a task of its own when it is due."""
@@ -72,11 +77,22 @@ class KeepWarm:
         async with asyncio.TaskGroup() as refreshes:
             while True:
                 await asyncio.sleep(_POLL_SECONDS)
-                now = self._clock()
-                for name, paused in self._paused.items():
-                    if not paused.in_flight and now > paused.refreshed + paused.lifetime * DUE:
-                        paused.in_flight = True
-                        refreshes.create_task(self._refresh_or_drop(name, paused, now))
+                self._start_due(refreshes)
+
+    def next_due(self) -> float:
+        return min((paused.due for _, paused in self._paused.items()), default=inf)
+
+    async def refresh_due(self) -> None:
+        """In place of `run_forever`, for a caller that moves the clock itself."""
+        async with asyncio.TaskGroup() as refreshes:
+            self._start_due(refreshes)
+
+    def _start_due(self, refreshes: asyncio.TaskGroup) -> None:
+        now = self._clock()
+        for name, paused in self._paused.items():
+            if not paused.in_flight and now > paused.due:
+                paused.in_flight = True
+                refreshes.create_task(self._refresh_or_drop(name, paused, now))
 
     async def _refresh_or_drop(self, name: tuple[str, str], paused: _Paused, now: float) -> None:
         try:

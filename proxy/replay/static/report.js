@@ -14,16 +14,31 @@ const MOST_ROWS = 200;
 const titleOf = (reason) => causes[reason]?.title ?? reason;
 
 function billTile(way) {
-  const { bill, ratio, hit_rate: hits, compactions, refused } = summary.ways[way];
-  const saved = way === "direct" || ratio == null ? 0 : 1 - ratio;
+  const { bill, answered_ratio: ratio, hit_rate: hits, compactions, refused, pause_savings: pauses } = summary.ways[way];
+  const saved = way === "direct" || ratio == null ? 0 : 1 - ratio.toFixed(2);
+  const where = summary.ways.direct.refused || refused ? " on the calls that both answer" : "";
   const facts = [
-    saved && `${percent(Math.abs(saved))} ${saved < 0 ? "more" : "less"} than direct`,
+    refused && `${count(refused)} of ${plural(summary.calls, "call")} refused`,
+    saved && `${percent(Math.abs(saved))} ${saved < 0 ? "more" : "less"} than direct${where}`,
+    pauses && `cover for pauses ${pauses < 0 ? "cost" : "saved"} ${dollars(Math.abs(pauses))}`,
     `${percent(hits)} from cache`,
     compactions && plural(compactions, "compaction"),
-    refused && `${count(refused)} refused`,
   ];
-  return tile(way, dollars(bill), facts.filter(Boolean).join("; "), tone(saved));
+  // With refusals, the bills are for different calls, and a colour would compare them.
+  return tile(way, dollars(bill), facts.filter(Boolean).join("; "), refused ? "bad" : where ? "" : tone(saved));
 }
+
+const recordedTile = ({ bill, hit_rate: hits }) =>
+  tile("recorded", dollars(bill), `the usage in the logs; ${percent(hits)} from cache`);
+
+const adviceCard = ({ name, saved, verdict, does, gives_up: givesUp, command }) =>
+  el(
+    "section.card.advice",
+    el("h3", `${name}: `, el(`span.${tone(saved)}`, verdict)),
+    el("p", does),
+    muted("Gives up: ", ...withCode(givesUp)),
+    el("code", command),
+  );
 
 function runningBill() {
   const step = Math.ceil(summary.calls / MOST_POINTS);
@@ -93,17 +108,18 @@ function turnByTurn() {
     show(target.value);
     drawCharts();
   };
-  const options = summary.conversations.map(({ name }) => el("option", { value: name }, name));
+  const options = turns.map(([name]) => el("option", { value: name }, name));
   show(summary.conversations[0].name);
   return [el("div", el("select", { ariaLabel: "Conversation", onchange }, options)), charts];
 }
 
 function conversations() {
-  const ratio = ({ ratio: value }) => (value == null ? "–" : el(`span.${tone(1 - value.toFixed(3))}`, value.toFixed(3)));
+  const ratio = ({ answered_ratio: value }) => (value == null ? "–" : el(`span.${tone(1 - value.toFixed(3))}`, value.toFixed(3)));
   return table(summary.conversations.slice(0, MOST_ROWS), [
     ["Conversation", (row) => row.name],
     ["Model", (row) => row.model],
     ["Calls", (row) => count(row.calls), "number"],
+    summary.recorded && ["recorded", (row) => dollars(row.recorded.bill), "number"],
     ["direct", (row) => dollars(row.ways.direct.bill), "number"],
     ...WAYS.slice(1).map((way) => [`${way} ÷ direct`, (row) => ratio(row.ways[way]), "number"]),
   ]);
@@ -114,7 +130,8 @@ document.querySelector("main").append(
     `Replay of ${summary.source}`,
     `${plural(summary.calls, "call")} in ${plural(summary.conversations.length, "conversation")}, on a simulated provider`,
   ),
-  el("div.tiles", WAYS.map(billTile)),
+  card(summary.headline[0], "", ...summary.headline.slice(1).map((text) => el("p", text)), el("a", { href: "#advice" }, "What to run")),
+  el("div.tiles", summary.recorded && recordedTile(summary.recorded), WAYS.map(billTile)),
   el(
     "div.pair",
     card("The bill, call by call", "A running total", chart("Running bill", runningBill)),
@@ -122,9 +139,11 @@ document.querySelector("main").append(
   ),
   card("What could still be saved", "In plan mode", opportunities()),
   card("Resets", "Calls that could not reuse all of the prompt before them", resets()),
-  card("One conversation", "Input tokens of each call", ...turnByTurn()),
+  card("One conversation", "Input tokens of each call, for the costliest", ...turnByTurn()),
   card("Conversations", `The costliest first, up to ${MOST_ROWS}`, conversations()),
   card("About these figures", "", ...summary.notes.map((note) => muted(note))),
+  el("h2", { id: "advice" }, "What to run"),
+  el("div.pair", summary.advice.map(adviceCard)),
 );
 
 const dark = matchMedia("(prefers-color-scheme: dark)");

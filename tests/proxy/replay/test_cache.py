@@ -151,6 +151,7 @@ def test_making_a_breakpoint_last_longer_is_paid_in_full(bill):
     bill(model, prompt)
     assert bill(model, prompt, **long) == (0, 2000, 0)
     assert bill(model, prompt, after=11 * 3600, **long) == (2000, 0, 0)
+    assert bill(model, prompt, after=11 * 3600) == (2000, 0, 0)  # a short read does not restart the clock
     assert bill(model, prompt, after=2 * 3600, **long) == (0, 2000, 0)
 
 

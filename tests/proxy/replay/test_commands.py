@@ -55,10 +55,15 @@ def test_economy_compacts_a_long_conversation_and_plan_does_at_a_guard(recording
         assert way["ratio"] < 0.95
 
 
-def test_calls_past_the_window_are_refused_direct_and_answered_through_prefixd(recording, figures):
+def test_calls_past_the_window_are_refused_direct_and_that_is_no_saving(recording, figures):
     summary = figures("replay", recording(conversation(20, 1000)), "--window", 12_000)
-    assert summary["ways"]["direct"]["refused"] > 0 == summary["ways"]["plan"]["refused"]
-    assert any("answered every way" in note for note in summary["notes"])
+    direct, plan = summary["ways"]["direct"], summary["ways"]["plan"]
+
+    assert (direct["refused"], plan["refused"]) == (11, 0)
+    assert summary["headline"][0].startswith("Of 21 calls, the provider refuses 11 going direct;")
+    assert plan["ratio"] > 1.5 > 1.1 > plan["answered_ratio"]
+    assert summary["advice"][0]["verdict"].startswith("answers 11 more calls")
+    assert summary["advice"][1]["command"] == "prefixd serve --mode economy --window 12000"
 
 
 def test_bare_bodies_are_grouped_as_planning_recognises_them(recording, figures):
@@ -134,4 +139,6 @@ def test_the_demo_shows_each_kind_of_saving_and_can_be_replayed(figures, tmp_pat
     brought = demo["ways"]["plan"]["bill"] - remedied["ways"]["plan"]["bill"]
     assert (len(said), remedied["ways"]["direct"]["bill"]) == (4, demo["ways"]["direct"]["bill"])
     assert sum(row["estimated_savings"] for row in said) == pytest.approx(brought, rel=0.2)
+    advised = [each["saved"] for each in demo["advice"] if each["name"] in ("--rearrange", "--hold-window")]
+    assert min(advised) > 0 and sum(advised) == pytest.approx(brought, rel=0.01)
     assert said[0]["examples"][0]["plan"].startswith("line ")

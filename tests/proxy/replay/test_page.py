@@ -37,3 +37,14 @@ def test_the_report_stands_alone_and_shows_names_as_text(report, browser):  # no
     assert page.evaluate(CHARTED, "Input tokens of each call, direct")["Cached"] == [0, 0, 0]
     assert (page.title(), problems) == ("prefixd replay", [])
     assert "Read all of" not in report.read_text()
+
+
+@pytest.mark.slow
+def test_on_a_phone_no_advice_is_off_the_side_of_the_screen(report, browser):  # noqa: F811
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    page.goto(report.as_uri())
+    page.get_by_role("link", name="What to run").click()
+
+    expect(page.get_by_text("prefixd serve", exact=True).first).to_be_in_viewport()
+    boxes = [each.bounding_box() for each in page.locator(".advice > *, td.prose").all()]
+    assert len(boxes) > 6 * 4 and all(0 <= box["x"] <= 360 - box["width"] for box in boxes)

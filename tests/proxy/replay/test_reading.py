@@ -4,9 +4,11 @@ import gzip
 import json
 
 import pytest
+import zstandard
 
-from proxy.replay.lines import BadInput, numbered_lines
-from tests.proxy.replay.samples import CLAUDE, GPT, bodies, calls_in, conversation, history
+from proxy.cli import main
+from proxy.replay.lines import BadInput, read_lines
+from tests.proxy.replay.samples import CLAUDE, GPT, bodies, calls_in, conversation, encoded, history
 from tests.support import Conversation
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -102,21 +104,20 @@ def test_numbers_as_a_data_frame_writes_them():
 def test_calls_are_put_in_the_order_of_their_times():
     times = ["2026-01-01T01:00:30+01:00", 1767225600, "2026-01-01T00:00:10"]
     calls = calls_in(*({"time": time, "body": {"model": GPT, "messages": HELLO}} for time in times))
-    assert [(call.line, call.time) for call in calls] == [(2, 0), (3, 10), (1, 30)]
+    assert [(call.place.number, call.time) for call in calls] == [(2, 0), (3, 10), (1, 30)]
 
 
 @pytest.mark.parametrize(
     ("line", "words"),
     [
         (b'{"model": "m", "messages": [', "not JSON at column 29"),
-        (b'[{"model": "m"},', "a JSON array"),
         (conversation(system="Be brief."), "as for Chat Completions"),
         (conversation(times=[0, 1, float("inf")]), r"times\[2\]"),
         ({"kind": "opnai", "body": bodies()[0]}, "`kind` must be one of"),
         (b"[1, 2]", "one JSON object on each line"),
         ("{}".encode("utf-16"), "not UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
-        ({"prompt": "Hello"}, "no `messages` and no `input`"),
+        ({"body": {"prompt": "Hello"}}, "no `messages` and no `input`"),
         ({"messages": HELLO}, "--model"),
         ({"model": GPT, "messages": "Hello"}, "not a request of the `chat` dialect"),
         ({"body": "{}"}, "`body` must be a JSON object"),
@@ -134,16 +135,63 @@ def test_a_bad_line_is_named(line, words):
         calls_in(bodies()[0], line)
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstandard.compress])
 def test_lines_as_editors_save_them(tmp_path, pack):
     text = '{"model": "m", "messages": [{"role": "user", "content": "a\u2028b \\ud835"}]}'
     (tmp_path / "any-name").write_bytes(pack(f"\ufeff{text}\r\n\r\n{text}".encode()))
-    lines = list(numbered_lines(str(tmp_path / "any-name")))
-    assert lines == [(1, text.encode()), (3, text.encode())]
-    assert "a\u2028b \\ud835".encode() in calls_in(lines[0][1])[0].body()
+    lines = list(read_lines(str(tmp_path / "any-name")))
+    assert [(str(place), *rest) for place, *rest in lines] == [
+        (f"line {n}", text.encode(), False) for n in (1, 3)
+    ]
+    assert "a\u2028b \\ud835".encode() in calls_in(lines[0].text)[0].body()
 
 
-def test_a_gzip_file_that_is_cut_short(tmp_path):
-    (tmp_path / "cut.gz").write_bytes(gzip.compress(b"{}\n") + gzip.compress(b"{}\n")[:12])
-    with pytest.raises(BadInput, match="line 2: the gzip data is cut short"):
-        list(numbered_lines(str(tmp_path / "cut.gz")))
+@pytest.mark.parametrize(
+    "spell",
+    [
+        json.dumps,
+        lambda values: json.dumps(values, indent=2),
+        lambda values: "\n".join(json.dumps(value, indent=2) for value in values),
+    ],
+    ids=["an array", "an indented array", "indented objects"],
+)
+def test_other_spellings_give_the_same_figures(spell, recording, figures):
+    values = [*bodies(), conversation()]
+    expected = figures("replay", recording(*values))["ways"]
+    assert figures("replay", recording(spell(values).encode()))["ways"] == expected
+
+
+def test_a_fault_in_an_array_is_named(recording, capsys):
+    for array, words in [
+        (json.dumps([bodies()[0], {"messages": HELLO}]), "item 2: it names no `model`"),
+        (json.dumps(bodies())[:-9], "starts as a JSON array, but is not one"),
+    ]:
+        assert main(["replay", recording(array.encode())]) == 1
+        assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_other_lines_and_a_half_written_last_one_are_counted(tmp_path, figures, pack):
+    first, second, third = (line + b"\n" for line in encoded(bodies()))
+    whole = b"".join(map(pack, [b'{"level": "info"}\n', first, b'{"level": "warn"}\n', second]))
+    (tmp_path / "calls").write_bytes(whole + pack(third)[:40])
+    summary = figures("replay", tmp_path / "calls")
+    assert summary["calls"] == 2
+    assert "Skipped: 1 half-written last line, 2 lines with no part of a call." in summary["notes"]
+
+
+def test_a_gzip_file_that_is_damaged(tmp_path):
+    (tmp_path / "bad.gz").write_bytes(gzip.compress(b"{}\n") + b"no gzip")
+    with pytest.raises(BadInput, match="the compressed data is cut short or damaged"):
+        list(read_lines(str(tmp_path / "bad.gz")))
+
+
+def test_a_folder_of_recordings_is_replayed_as_one(tmp_path, figures):
+    for number, body in enumerate(bodies()):
+        (tmp_path / f"{9 - number}.jsonl").write_text(json.dumps({"time": number, "body": body}))
+    (tmp_path / "other.jsonl").write_text('{"level": "info"}')
+    summary = figures("replay", tmp_path)
+    assert [(each["name"], each["calls"]) for each in summary["conversations"]] == [
+        ("from line 1 of 9.jsonl", 3)
+    ]
+    assert "Skipped: 1 file of another kind." in summary["notes"]
