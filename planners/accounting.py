@@ -74,7 +74,8 @@ def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -
     """The plan's turn, with what the reply adds to it."""
     turn = plan.turn
     if counted := answered_size(reply, plan.draft, plan.context.profile):
-        turn = replace(turn, tokens=counted, counted=True, scale=learn_scale(counted, plan.draft.prompt))
+        scale = learn_scale(counted, plan.draft.prompt, known=turn.scale)
+        turn = replace(turn, tokens=counted, counted=True, scale=scale)
     return replace(
         turn,
         unanswered_reset="",

@@ -76,16 +76,16 @@ def explain_count(reported: int, sent: Prompt) -> Scales:
     return Scales(scale, max(reported - (sent.tokens - guessed) * scale, 0) / guessed)
 
 
-def learn_scale(reported: int, sent: Prompt, new: Sequence[Segment] = ()) -> float:
+def learn_scale(reported: int, sent: Prompt, new: Sequence[Segment] = (), known: float = 1) -> float:
     """The provider's tokens for each of ours in text, from its count of a prompt without its `new` messages.
 
-    A difference is put down to our guesses first.
+    A difference is put down to our guesses first, beyond the scale that is `known` from earlier prompts.
     """
     tokens = sent.tokens - sum(segment.tokens for segment in new)
     if reported > tokens and not _may_be_far_larger(sent):
         return (reported + _PRIOR_TOKENS) / (tokens + _PRIOR_TOKENS)
     guessed = sent.messages.guessed - sum(segment.guessed for segment in new)
-    return min((reported + _PRIOR_TOKENS) / (tokens - guessed + _PRIOR_TOKENS), 1)
+    return min((reported + _PRIOR_TOKENS) / (tokens - guessed + _PRIOR_TOKENS), max(known, 1))
 
 
 def is_prompt_size(reported: int, sent: Prompt, profile: Profile) -> bool:
