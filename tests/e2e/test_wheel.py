@@ -8,6 +8,7 @@ import sys
 import tomllib
 import zipfile
 from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,15 @@ def test_every_imported_library_is_a_declared_dependency():
                 )
                 modules |= {name.partition(".")[0] for name in names}
     owners = packages_distributions()
-    imported = {normal(owners[name][0]) for name in modules - sys.stdlib_module_names - set(PACKAGES)}
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert imported - set(map(normal, declared)) == set()
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [listed for name, listed in project["optional-dependencies"].items() if name != "dev"]
+    declared = chain(project["dependencies"], *extras)
+    libraries = set(map(normal, declared))
+    imported = modules - sys.stdlib_module_names - set(PACKAGES)
+    assert {name for name in imported if libraries.isdisjoint(map(normal, owners[name]))} == set()
+
+
+def test_serving_imports_no_optional_library():
+    loaded = "import sys, proxy.cli, proxy.app; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", loaded], cwd=ROOT, text=True).split()
+    assert "proxy.app" in modules and {"botocore", "google.auth", "mcp"}.isdisjoint(modules)

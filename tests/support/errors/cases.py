@@ -7,23 +7,23 @@ import threading
 
 import pytest
 
-from providers.dialect import Dialect
 from proxy.metrics import Metrics
+from proxy.planning.pipeline import Pipeline
 from proxy.report import Report
 from tests.support import Conversation, ProxyProcess, filler
 
 log = logging.getLogger("any.library")
 BROKEN_PREFIXD = """
-from providers.dialect import Dialect
 from proxy.cli import main
-Dialect.write = None
+from proxy.planning.pipeline import Pipeline
+Pipeline._plan = None
 if __name__ == "__main__":
     main()
 """
 
 
 def test_planner_crash(start_proxy, monkeypatch):
-    monkeypatch.setattr(Dialect, "write", None)
+    monkeypatch.setattr(Pipeline, "_plan", None)
     Conversation("messages", start_proxy(), system=filler("rules", 3000)).say("Hi")
 
 
