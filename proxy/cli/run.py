@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, redirect_stderr
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from proxy import logs
+from proxy.cli.cloud_clients import CLOUD_CLIENTS, FOUNDRY_RESOURCE, CloudClient, LeftAlone
 from proxy.cli.options import add_settings, settings_from
 from proxy.cli.terminal import fail, say
 from proxy.settings import Settings
@@ -48,7 +50,8 @@ def register(commands: Any) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
-    settings = _with_inherited_upstreams(settings_from(args)).model_copy(update={"host": HOST})
+    settings, clients = _with_clouds_in_use(_with_inherited_upstreams(settings_from(args)))
+    settings = settings.model_copy(update={"host": HOST})
     program = args.argv[0]
     if not shutil.which(program) and not os.path.dirname(program):
         return fail(f"cannot run {program!r}: command not found", NOT_FOUND)
@@ -59,7 +62,7 @@ async def run(args: argparse.Namespace) -> int:
         app = create_app(settings)
         async with _serving(app) as origin:
             try:
-                status = await _supervise(args.argv, _environment(origin))
+                status = await _supervise(args.argv, _environment(origin, clients))
             except OSError as error:
                 status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
                 return fail(f"cannot run {program!r}: {error.strerror}", status)
@@ -77,19 +80,49 @@ def _with_inherited_upstreams(settings: Settings) -> Settings:
         named = f"{vendor}_url" in settings.model_fields_set or any(one.name == vendor for one in entries)
         if variable is None or named or settings.upstream:
             continue
-        try:
-            # No kind and no key: the address may not be the vendor's own.
-            entries.append(UpstreamEntry(name=vendor, url=os.environ[variable], dialects=dialects))
-        except ValidationError as error:
-            problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-            raise SettingsError(f"{variable} (in the environment): {problem}") from None
+        # No kind and no key: the address may not be the vendor's own.
+        entries.append(_make_entry(variable, name=vendor, url=os.environ[variable], dialects=dialects))
     return settings.model_copy(update={"upstreams": entries})
 
 
-def _environment(origin: str) -> dict[str, str]:
+def _with_clouds_in_use(settings: Settings) -> tuple[Settings, list[CloudClient]]:
+    """The same for the clouds that the environment or a setting shows, with the clients to redirect."""
+    from proxy.upstream.routing import Routes
+
+    configured = Routes(settings, time.time).upstreams.values()
+    entries, clients = list(settings.upstreams), []
+    for client in CLOUD_CLIENTS:
+        of_cloud = (each.entry for each in configured if each.cloud == client.cloud)
+        own = next((entry for entry in of_cloud if client.dialects[0] in entry.dialects), None)
+        if not (client.is_in_use(os.environ) or getattr(settings, f"{client.cloud}_url")):
+            continue
+        try:
+            if not (own and own.key):
+                client.check_signing(os.environ)
+            if not own:
+                url, origin = client.find_url(os.environ)
+                entry = {"name": client.name, "url": url, "kind": client.cloud, "dialects": client.dialects}
+                entries.append(_make_entry(origin, **entry))
+            clients.append(client)
+        except LeftAlone as reason:
+            say(f"calls to {client.name} will not go through prefixd: {reason}.")
+    return settings.model_copy(update={"upstreams": entries}), clients
+
+
+def _make_entry(variable: str, **fields: Any) -> UpstreamEntry:
+    try:
+        return UpstreamEntry(**fields)
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise SettingsError(f"{variable} (in the environment): {problem}") from None
+
+
+def _environment(origin: str, clients: list[CloudClient]) -> dict[str, str]:
     environment = dict(os.environ)
-    for variables, path in _VENDORS.values():
+    for variables, path in (*_VENDORS.values(), *((client.variables, client.path) for client in clients)):
         environment |= dict.fromkeys(variables, origin + path)
+    if any(FOUNDRY_RESOURCE in client.signs for client in clients):
+        environment.pop(FOUNDRY_RESOURCE, None)
     if {"http_proxy", "https_proxy", "all_proxy"} & {name.lower() for name in environment}:
         exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
         if exempt != "*":

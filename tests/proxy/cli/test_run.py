@@ -1,5 +1,6 @@
 """`prefixd run`, as a process, with the official SDKs as its command."""
 
+import json
 import os
 import pty
 import signal
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import FakeProvider
+from tests.support.clouds import AWS_SECRETS, REGION
 from tests.support.running import PREFIXD
 
 CHAT = """
@@ -45,6 +47,8 @@ def start(provider, tmp_path):
             "PREFIXD_STORE_TIMEOUT": "10",
             "OPENAI_BASE_URL": f"{provider.url}/v1",
             "ANTHROPIC_BASE_URL": provider.url,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_GCE_CHECK": "true",
             "OPENAI_API_KEY": "sk-test",
             "ANTHROPIC_API_KEY": "sk-test",
         }
@@ -161,3 +165,52 @@ def test_what_cannot_start_is_explained_in_one_line(start, command, variables, s
     assert code == status
     [line] = err.splitlines()
     assert words in line
+
+
+ON_CLOUDS = """
+import anthropic, openai
+asked = {"max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
+anthropic.AnthropicBedrock().messages.create(model="global.anthropic.claude-opus-5-5", **asked)
+anthropic.AnthropicVertex(access_token="dummy").messages.create(model="claude-opus-5-5", **asked)
+anthropic.AnthropicFoundry(api_key="dummy").messages.create(model="claude-opus-5-5", **asked)
+azure = openai.AzureOpenAI(api_key="dummy", api_version="2025-04-01-preview")
+azure.responses.create(model="gpt-5.4", input="Hi")
+"""
+
+
+@pytest.mark.slow
+def test_the_clouds_sdks_go_through_the_proxy_to_where_they_went(start, cloud):
+    variables = {
+        "ANTHROPIC_BEDROCK_BASE_URL": cloud.url,
+        "AWS_REGION": REGION,
+        "AWS_ACCESS_KEY_ID": "AKIDCALLER",
+        "AWS_SECRET_ACCESS_KEY": AWS_SECRETS["AKIDCALLER"],
+        "ANTHROPIC_VERTEX_BASE_URL": f"{cloud.url}/v1",
+        "ANTHROPIC_VERTEX_PROJECT_ID": "acme",
+        "CLOUD_ML_REGION": "global",
+        "ANTHROPIC_FOUNDRY_BASE_URL": f"{cloud.url}/anthropic/",
+        "AZURE_OPENAI_ENDPOINT": cloud.url,
+    }
+    status, _, err = finish(start(sys.executable, "-c", ON_CLOUDS, variables=variables))
+    assert (status, len(cloud.seen), cloud.refusals) == (0, 4, []), err
+    assert "4 calls" in err
+
+
+def test_only_the_variables_of_clouds_in_use_are_set(start, cloud):
+    variables = {
+        "ANTHROPIC_FOUNDRY_RESOURCE": "acme",
+        "CLAUDE_CODE_USE_BEDROCK": "1",
+        "CLAUDE_CODE_USE_VERTEX": "0",
+    }
+    show = "import json, os; print(json.dumps(dict(os.environ)))"
+    _, out, err = finish(
+        start(sys.executable, "-c", show, variables=variables, flags=["--azure-url", cloud.url])
+    )
+    environment = json.loads(out)
+    origin = environment["ANTHROPIC_BASE_URL"]
+    assert environment["ANTHROPIC_FOUNDRY_BASE_URL"] == f"{origin}/anthropic"
+    assert environment["AZURE_OPENAI_ENDPOINT"] == origin
+    assert not [
+        name for name in environment if name.endswith(("RESOURCE", "BEDROCK_BASE_URL", "VERTEX_BASE_URL"))
+    ]
+    assert "calls to bedrock will not go through prefixd: AWS_REGION is not set." in err
