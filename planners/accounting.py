@@ -8,7 +8,7 @@ from planners.caching.traffic import fixed_is_warm
 from planners.caching.ttl import lifetime_seconds
 from planners.calibration import answered_size, learn_scale, reconcile_usage
 from planners.conversation.chain import ChainedPlan
-from planners.conversation.matching import fingerprint, is_unique
+from planners.conversation.matching import MOST_REPLY_IDS, fingerprint, is_unique
 from planners.conversation.turn import Turn
 from planners.plan import Plan
 from providers.profiles.prices import Charge, rates_for, relative_cost
@@ -18,7 +18,6 @@ from providers.replies.usage import Usage
 
 _MISSED = 0.5  # of an expected hit; providers round down, and count differently from us
 _LEAST_HIT = 1024
-_MOST_REPLY_IDS = 4
 _BILL_NEUTRAL = {"stream_usage", "cache_key", "native_compaction_suppressed"}
 
 
@@ -81,7 +80,7 @@ def complete_turn(plan: Plan, reply: Reply, usage: Usage, times_answered: int) -
         unanswered_reset="",
         calls_tool=reply.calls_tool,
         asked=times_answered + 1,
-        reply_ids=tuple(fingerprint(token) for token in reply.ids[:_MOST_REPLY_IDS] if is_unique(token)),
+        reply_ids=tuple(fingerprint(token) for token in reply.ids[:MOST_REPLY_IDS] if is_unique(token)),
         reply_text=fingerprint(reply.text) if reply.complete else b"",
         spent=turn.spent + usage.input + usage.output,
     )

@@ -97,6 +97,11 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
     now: float
 
     @property
+    def key_tenant(self) -> str:
+        """The earlier tenant whose cache key this conversation keeps, if any."""
+        return self.match.parent.key_tenant if self.match.parent and self.match.proven else ""
+
+    @property
     def opens(self) -> bool:
         """Whether the model has not spoken yet."""
         return not self.prompt.messages.newest_exchange

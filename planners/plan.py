@@ -85,6 +85,7 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         provisional=find_provisional(context, draft),
         compaction=compaction.id if compaction else "",
         key=key_digest(sent, *draft.headers.values()),
+        key_tenant=context.key_tenant,
         client_key=key_digest(prompt),
         settings=prompt.dialect.settings_digest(prompt)[:SHORT],
         caching=context.hints.caching,

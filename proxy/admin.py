@@ -117,6 +117,7 @@ async def _store_status(services: Services, who: Viewer) -> dict[str, Any]:
 async def _erase_tenant(services: Services, tenant: str) -> None:
     await services.planning.forget_tenant(tenant)
     await _settle(services)
+    await services.planning.erase_handovers(tenant)
     await services.memory.erase_tenant(tenant)
     await services.store.write([Delete(TENANTS, tenant)])
     await delete_tenant_keys(services.store, tenant)

@@ -24,16 +24,16 @@ def add_cache_key(context: PlanContext, policy: WritePolicy, draft: Draft) -> Dr
     profile, hints, prompt = context.profile, context.hints, draft.prompt
     if profile.cache_key != "routes" or not hints.caching or prompt.dialect.cache_key(prompt):
         return draft
-    rearranged = draft.edits.rearranged
+    rearranged, tenant = draft.edits.rearranged, context.key_tenant or context.tenant
     # Instructions that differ only after a shared part belong on the machine that holds that part.
     if shared_part := rearranged.constant if rearranged else draft.edits.splits[:1]:
         prefix = (context.model, context.toolset, str(shared_part), hints.purpose, hints.epoch)
-        source = digest(context.tenant, *prefix, hints.identity if hints.named else str(draft.edits.shard))
+        source = digest(tenant, *prefix, hints.identity if hints.named else str(draft.edits.shard))
     elif hints.named:
-        source = digest(context.tenant, compute_epoch(context, draft), hints.purpose, hints.identity)
+        source = digest(tenant, compute_epoch(context, draft), hints.purpose, hints.identity)
     else:
         shared = (context.model, prompt.fixed_digest, hints.purpose, hints.epoch)
-        source = digest(context.tenant, *shared, str(draft.edits.shard))
+        source = digest(tenant, *shared, str(draft.edits.shard))
     key = f"prefixd-{blake3(source).hexdigest(24)}"
     if profile.cache_key_header:
         return replace(draft.with_prompt(prompt, "cache_key"), headers={profile.cache_key_header: key})

@@ -19,6 +19,7 @@ from providers.util.hashing import digest
 
 CONTINUED = "+"  # ends the field of a continuation
 SIBLINGS = 8  # requests kept at one place, so that a look-up costs the same however many open alike
+MOST_REPLY_IDS = 4
 
 Siblings = Mapping[str, Turn]
 
@@ -42,6 +43,7 @@ class Match(Struct, frozen=True, kw_only=True):
     branches: int = 1
     rivals: int | None = None  # if it was found by its last messages: how many others fitted too
     generation: bytes = b""
+    handed_over: bool = False  # it was found under the tenant of an earlier credential
 
 
 class MatchQuery:
@@ -64,6 +66,11 @@ def is_unique(token: str) -> bool:
 
 def fingerprint(text: str) -> bytes:
     return digest(text.strip())[:SHORT] if text.strip() else b""
+
+
+def echoed_ids(query: MatchQuery, position: int) -> list[bytes]:
+    """The fingerprints of the first ids in the reply that starts at `position`."""
+    return [*_Place(query, position, {}).reply_ids][: 2 * MOST_REPLY_IDS]
 
 
 def find_match(
@@ -223,7 +230,7 @@ class _Place:
 
     def _echoed(self, turn: Turn) -> int:
         """The length at which this history holds an id from the turn's reply, or 0."""
-        lengths = (self._reply_ids.get(token, 0) for token in turn.reply_ids)
+        lengths = (self.reply_ids.get(token, 0) for token in turn.reply_ids)
         return next(filter(None, lengths), 0)
 
     def _rank(self, field: str) -> tuple[bool, bool, bool, bool, float]:
@@ -253,7 +260,7 @@ class _Place:
         return parts
 
     @cached_property
-    def _reply_ids(self) -> dict[bytes, int]:
+    def reply_ids(self) -> dict[bytes, int]:
         return {
             fingerprint(ref): length for length, kind, ref in self._reply if kind in ("call", "reasoning")
         }

@@ -82,6 +82,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     provisional: int | None = None  # where it was sent text of ours that the next request may not repeat
     compaction: str = ""
     key: bytes = b""
+    key_tenant: str = ""  # the tenant in our cache key, if the conversation began under another
     client_key: bytes = b""
     settings: bytes = b""
     caching: bool = True

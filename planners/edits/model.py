@@ -36,6 +36,9 @@ class Compaction(Struct, frozen=True):
     items: tuple[str, ...] = ()  # the provider's own compaction, as JSON messages, in place of a digest
     lasting: tuple[int, ...] = ()  # messages inside the cut that stay all the same
     private: bool = False  # it may repeat what the instructions say, so it is not for look-alikes
+    source: bytes = (
+        b""  # names the instructions and tools, if its summary was made from the client's text alone
+    )
     tokens_after: int = 0
     stand_ins: tuple[str, ...] = ()  # empty documents, in JSON, that keep later ones in their positions
     uncited: tuple[str, ...] = ()  # positions of which no citation is sent

@@ -30,6 +30,7 @@ _ISSUERS_BY_START = {
     "ya29.": (VERTEX, GEMINI),
 }
 _VENDOR_KEY, _JWT = "sk-", "eyJ"
+_LASTING_KEYS, _CLAUDE_OAUTH = (_VENDOR_KEY, "ABSK", "AIza"), "sk-ant-oat"
 
 
 def strip_bearer(credential: str) -> str:
@@ -47,13 +48,20 @@ def without_signature(credentials: Headers) -> dict[str, str]:
     return {**credentials, "authorization": found[1] or ""} if found else dict(credentials)
 
 
+def may_expire(headers: Headers) -> bool:
+    """Whether a request's credential could be a token, which its client renews, rather than an API key."""
+    secret = strip_bearer(headers.get("authorization") or headers.get("x-api-key", ""))
+    is_key = secret.startswith(_LASTING_KEYS) and not secret.startswith(_CLAUDE_OAUTH)
+    return bool(secret) and not is_key and "api-key" not in headers
+
+
 def find_clouds(route: Route, model: str, credentials: Headers) -> tuple[str, ...]:
     """Those that a request may be meant for, the likeliest first. None for a vendor's own request."""
     by_path, issuers = route.endpoint.clouds, _find_issuers(credentials)
     if len(by_path) == 1:
         return by_path
     if route.endpoint is PLAIN and not issuers:
-        return ()
+        return (AZURE,) if route.is_dated else ()
     if issuers == AWS or (not issuers and bedrock.is_model_id(model)):
         return AWS if bedrock.is_cross_region(model) else (MANTLE, BEDROCK)
     return issuers or ((AZURE,) if _holds(credentials, _JWT) else by_path)

@@ -78,6 +78,7 @@ class Route(NamedTuple):
     dialect: Dialect | None = None  # set on a dialect's own route, and those under it
     model: str = ""  # if the path names it
     stream: bool | None = None  # if the path decides it
+    is_dated: bool = False  # a vendor's own path came with Azure's `api-version`
     required_field: str = ""  # a body without it is for a model that speaks another format
 
     def choose_model(self, in_body: str) -> str:

@@ -46,7 +46,7 @@ def read_route(path: str, *, dated: bool = False, google_key: bool = False) -> R
     if base[-2:] == ["openai", "v1"]:
         return api_route(OPENAI_V1, f"/openai/v1{rest}", f"/v1{rest}")
     if base or _is_api(segments):
-        route = api_route(PLAIN, f"/v1{rest}", f"/v1{rest}")
+        route = api_route(PLAIN, f"/v1{rest}", f"/v1{rest}")._replace(is_dated=dated)
     else:
         route = Route(PLAIN, path := "/" + path.lstrip("/"), path)
     return google.other_route(route.path) if google_key and not route.dialect else route

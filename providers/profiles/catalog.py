@@ -49,18 +49,27 @@ class Catalog:
         self._clock = clock
         self._remembered = lru_cache(_REMEMBERED_PROFILES)(self._build)
 
-    def profile(self, kind: str, model: str, dialect: str) -> Profile:
-        return self._remembered(kind, model[:_LONGEST_NAME], dialect)
+    def profile(self, kind: str, model: str, dialect: str, serves: str = "") -> Profile:
+        """`serves` is the model that has been seen to answer under the name `model`."""
+        return self._remembered(kind, model[:_LONGEST_NAME], dialect, serves)
 
-    def charge(self, kind: str, model: str, dialect: str, reply: Reply, usage: Usage) -> Charge:
-        return charge_for(reply, usage, model, lambda name: self.profile(kind, name, dialect))
+    def charge(
+        self, kind: str, model: str, dialect: str, reply: Reply, usage: Usage, asked: Profile | None = None
+    ) -> Charge:
+        """`asked` is the profile that the call was planned for, if more was known than the name."""
+        asked = asked or self.profile(kind, model, dialect)
+        return charge_for(
+            reply, usage, asked, lambda name: asked if name == model else self.profile(kind, name, dialect)
+        )
 
-    def _build(self, kind: str, model: str, dialect: str) -> Profile:
+    def _build(self, kind: str, model: str, dialect: str, serves: str) -> Profile:
         model = model.lower()
         own = [rule for rule in self._overrides if rule.covers(kind, model, dialect)]
-        base = next((rule.like for rule in reversed(own) if rule.like), model)
+        base = next((rule.like for rule in reversed(own) if rule.like), serves.lower() or model)
         rules = [rule for rule in (*_BUILT_IN, *self._overrides) if rule.covers(kind, base, dialect)] + own
         fields = {key: value for rule in rules for key, value in rule.fields.items()}
+        is_described = any(rule.like or "rates" in rule.fields for rule in own)
+        fields["learns_model"] = not is_described and fields.get("learns_model", False)
         profile = Profile(**fields)
         today = datetime.fromtimestamp(self._clock(), UTC).date()
         # A listed model without a price for reads has no discount, unless a rule knows of one.

@@ -49,10 +49,10 @@ def relative_cost(profile: Profile, usage: Usage) -> float:
     ) / 1e6
 
 
-def charge_for(reply: Reply, usage: Usage, model: str, profile_of: Callable[[str], Profile]) -> Charge:
+def charge_for(reply: Reply, usage: Usage, asked: Profile, profile_of: Callable[[str], Profile]) -> Charge:
     """`usage` is the reply's, with estimates for what it lacks. A stated cost comes first."""
-    asked = profile_of(model)
-    answering = asked if asked.rates or not reply.model else profile_of(reply.model)  # behind an alias
+    is_alias = reply.model and (asked.learns_model or not asked.rates)
+    answering = named if is_alias and (named := profile_of(reply.model)).rates else asked
     passes = reply.passes or [Pass(usage, tiers=reply.tiers)]
     costs = [_pass_cost(profile_of(each.model) if each.model else answering, each) for each in passes]
     dollars = reply.cost

@@ -58,6 +58,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     window: int | None = None  # usable input tokens; never guessed
     truncates: bool = False  # it drops what does not fit the window, without an error
     reserved_output: int = 0  # the room for output in a listed window
+    learns_model: bool = False  # the name is a deployment's, so its replies tell which model it is
     lists_window: bool = False  # the server's model list states the window, whatever the model's name
     output_limit_field: str = ""  # the only one that the server reads; empty for the dialect's own
     service_tiers: dict[str, float] = {}  # the multiple of `rates`, for a tier that a reply names

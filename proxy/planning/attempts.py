@@ -87,5 +87,6 @@ def is_worth_keeping(call: Call, outcome: Outcome) -> bool:
     stored = call.request.stored
     if outcome.answered or outcome.refused or stored is None:
         return outcome.answered
-    was_answered_before = bool(stored.match.parent or stored.traffic or stored.model)
+    own_parent = stored.match.parent and not stored.match.handed_over
+    was_answered_before = bool(own_parent or stored.traffic or stored.model)
     return was_answered_before or not is_credential_hash(call.request.parsed.tenant)

@@ -144,7 +144,7 @@ class Pipeline:
         parsed, target, chained = call.request.parsed, call.target, None
         if parsed.held and parsed.prompt and parsed.hints.purpose != "compaction":
             with call.stage("chain"):
-                profile = self.catalog.profile(target.kind, target.model, parsed.dialect.name)
+                profile = await self.loader.deployments.load_profile(parsed, target)
                 given = (parsed.prompt, parsed.hints, call.request.continued, target.name, target.model)
                 chained = await call.compute(plan_chained, *given, profile, call.time)
         return await call.compute(attempts.make_relayed, call, chained)
@@ -225,7 +225,10 @@ class Pipeline:
     def _price(self, call: Call, attempt: Attempt, reply: Reply) -> Bill:
         parsed, target, plan = call.request.parsed, call.target, attempt.plan
         usage = usage_of(plan, reply) if plan else reconcile_usage(reply, parsed.tokens)
-        charge = self.catalog.charge(target.kind, target.model, parsed.dialect.name, reply, usage)
+        planned_for = plan.context.profile if plan else None
+        charge = self.catalog.charge(
+            target.kind, target.model, parsed.dialect.name, reply, usage, planned_for
+        )
         return price_call(plan, charge) if plan else price_relayed(attempt.chained, charge)
 
     async def _diagnose(self, call: Call, attempt: Attempt, bill: Bill) -> Diagnosis:
@@ -252,6 +255,8 @@ class Pipeline:
     async def _remember(self, call: Call, attempt: Attempt, reply: Reply, bill: Bill) -> None:
         """Store what the next request needs, and start the work that can be done before it comes."""
         stores, plan, request = self.stores, attempt.plan, call.request
+        if reply.model and not reply.passes:  # after a refusal, another model may have stepped in
+            self.loader.deployments.save(request.parsed, call.target, reply.model)
         if plan is None:
             chained = attempt.chained
             self._link(
@@ -261,11 +266,14 @@ class Pipeline:
         turn = complete_turn(plan, reply, bill.usage, stores.turns.times_answered(plan.context, plan.turn))
         self._link(call, reply, bill, lambda: start_chain(plan, turn))
         stores.turns.save(plan, turn)
+        stores.handovers.save(request.parsed, plan, turn)
         save_sketches(stores.overlay, plan)
         if attempt.managed and self.windows:
             self.windows.save(plan)
         if attempt.managed and reply.complete:
-            self.background.consider(call, plan, turn.tokens + bill.usage.output, len(attempt.outgoing.body))
+            if not plan.context.match.handed_over:  # this token too may be gone before a cut is needed
+                tokens = turn.tokens + bill.usage.output
+                self.background.consider(call, plan, tokens, len(attempt.outgoing.body))
             self.keep_warm.watch(call, plan, turn)
         return await stores.traffic.save_answer(plan, turn)
 

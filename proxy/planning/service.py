@@ -158,6 +158,9 @@ class Planning:
         await self.forget_tenant(tenant, conversation)
         await self._stores.erase_conversation(tenant, conversation)
 
+    async def erase_handovers(self, tenant: str) -> None:
+        await self._stores.handovers.erase_tenant(tenant)
+
     async def forget_tenant(self, tenant: str, conversation: str | None = None) -> None:
         """Drop what this process holds of a tenant, and stop its jobs, or those of one conversation."""
         # A job that went on would store its summary after the erasure.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from providers.endpoints.azure import SERVED_MODEL_HEADER
 from providers.endpoints.endpoint import Headers, Operation
 from providers.replies import eventstream
 from providers.replies.reply import Failure, Reply
@@ -137,6 +138,8 @@ class UpstreamSender:
         answer, started, task = self._answer, self._job.incoming.started, asyncio.current_task()
         ending = self._ending or ("shutdown" if task and task.cancelling() else "internal_error")
         status = self._job.client.status or _UNSENT_STATUS.get(ending, CLIENT_LEFT)
+        if answer and (served := answer.response.headers.get(SERVED_MODEL_HEADER)):
+            answer.reply.model = served
         first = answer.first_content - started if answer and answer.first_content else None
         return Outcome(
             status, answer.reply if answer else Reply(), ending, time.perf_counter() - started, first

@@ -36,8 +36,8 @@ class AssumedCatalog(Catalog):
         super().__init__(settings.profiles, time.time)
         self._assumed = assumed
 
-    def _build(self, kind: str, model: str, dialect: str) -> Profile:
-        profile = self._listed(kind, model, dialect)
+    def _build(self, kind: str, model: str, dialect: str, serves: str) -> Profile:
+        profile = self._listed(kind, model, dialect, serves)
         if not self._assumed.price_tiers:
             profile = replace(profile, rates=profile.rates[:1])
         if not self._assumed.expiry:
@@ -45,8 +45,8 @@ class AssumedCatalog(Catalog):
             profile = replace(profile, lifetime=short, long_lifetime=long)
         return profile
 
-    def _listed(self, kind: str, model: str, dialect: str) -> Profile:
-        return super()._build(kind, model, dialect)
+    def _listed(self, kind: str, model: str, dialect: str, serves: str) -> Profile:
+        return super()._build(kind, model, dialect, serves)
 
 
 class PricedCatalog(AssumedCatalog):
@@ -56,12 +56,12 @@ class PricedCatalog(AssumedCatalog):
         super().__init__(settings, assumed)
         self.priced_as: dict[str, str] = {}  # by each model without its own; empty for $1
 
-    def _listed(self, kind: str, model: str, dialect: str) -> Profile:
-        profile = super()._listed(kind, model, dialect)
+    def _listed(self, kind: str, model: str, dialect: str, serves: str) -> Profile:
+        profile = super()._listed(kind, model, dialect, serves)
         if profile.rates:
             return profile
         for name in _earlier_versions(model):
-            if rates := super()._listed(kind, name, dialect).rates:
+            if rates := super()._listed(kind, name, dialect, "").rates:
                 self.priced_as[model] = name
                 return replace(profile, rates=rates)
         self.priced_as[model] = ""

@@ -60,7 +60,7 @@ class Result:
 
 
 def price(profile: Profile, reply: Reply) -> float:
-    return charge_for(reply, reply.usage or Usage(), "", lambda model: profile).dollars or 0.0
+    return charge_for(reply, reply.usage or Usage(), profile, lambda model: profile).dollars or 0.0
 
 
 @dataclass

@@ -31,6 +31,11 @@ class PlanningSettings(BaseModel):
         description="Keep sending the messages that a client's sliding window dropped, for a few turns, "
         "so that the window moves in steps. It stores those messages for a day.",
     )
+    handover: bool = Field(
+        True,
+        description="Let a conversation keep its edits when its caller's token is renewed, if its history "
+        "proves that it is the same. Named tenants need none.",
+    )
     max_bytes: int = Field(16 << 20, gt=0, description="Byte guard: the largest body to send uncompacted.")
     max_percent: float | None = Field(
         None,

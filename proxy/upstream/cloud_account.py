@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 from yarl import URL
 
@@ -23,8 +23,8 @@ _OF_A_SIGNATURE = ("x-amz-date", "x-amz-content-sha256")
 _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
-class _Unusable(Exception):
-    """Its message is safe to show."""
+class _Missing(NamedTuple):
+    cause: str  # for the caller to read
 
 
 class CloudAccount(ABC):
@@ -50,24 +50,28 @@ class CloudAccount(ABC):
 
     async def _current(self) -> Any:
         latest = self._latest
-        if latest is None or (latest.done() and self._is_stale(latest)):
-            self._latest = latest = self._thread.submit(self._look_up)
+        if latest is None or (latest.done() and self._is_stale(latest.result())):
+            self._latest = latest = self._thread.submit(self._try_look_up)
             self._asked = time.monotonic()
-        try:
-            if not latest.done():
-                await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(latest)), _PATIENCE)
-            return latest.result()
-        except ImportError:
-            cause = f"install `prefixd[{self.extra}]`"
-        except _Unusable as error:
-            cause = str(error)
-        except Exception as error:  # its own words may quote a token
-            cause = f"their look-up ended in {type(error).__name__}"
-        message = f"prefixd has no credentials of its own for upstream {self._upstream}: {cause}."
-        raise Busy(503, message, "no_credentials", _RETRY_SECONDS)
+        if not latest.done():
+            await asyncio.wait([asyncio.wrap_future(latest)], timeout=_PATIENCE)
+        found = latest.result() if latest.done() else _Missing("their look-up takes too long")
+        if isinstance(found, _Missing):
+            message = f"prefixd has no credentials of its own for upstream {self._upstream}: {found.cause}."
+            raise Busy(503, message, "no_credentials", _RETRY_SECONDS)
+        return found
 
-    def _is_stale(self, latest: Future[Any]) -> bool:
-        return time.monotonic() - self._asked > (_RETRY_SECONDS if latest.exception() else _FRESH_SECONDS)
+    def _try_look_up(self) -> Any:
+        try:
+            return self._look_up()
+        except ImportError:
+            return _Missing(f"install `prefixd[{self.extra}]`")
+        except Exception as error:  # its own words may quote a token
+            return _Missing(f"their look-up ended in {type(error).__name__}")
+
+    def _is_stale(self, found: object) -> bool:
+        lasts = _RETRY_SECONDS if isinstance(found, _Missing) else _FRESH_SECONDS
+        return time.monotonic() - self._asked > lasts
 
 
 class AwsAccount(CloudAccount):
@@ -103,9 +107,10 @@ class AwsAccount(CloudAccount):
         self._session = self._session or Session()
         if not (credentials := self._session.get_credentials()):
             self._session = None  # so that the next look-up reads the files again
-            raise _Unusable("botocore found none")
-        if not (region := self._region or find_aws_region(self._session)):
-            raise _Unusable("its address names no region, so set `AWS_REGION`")
+            return _Missing("botocore found none")
+        region = self._region or os.environ.get("AWS_REGION") or self._session.get_config_variable("region")
+        if not region:
+            return _Missing("its address names no region, so set `AWS_REGION`")
         return SigV4Auth(credentials.get_frozen_credentials(), self._service, region)
 
 
@@ -135,7 +140,3 @@ def find_account(upstream: str, cloud: str, host: str) -> CloudAccount | None:
     if cloud in AWS:
         return AwsAccount(upstream, "bedrock-mantle" if cloud == MANTLE else "bedrock", host)
     return GoogleAccount(upstream) if cloud == VERTEX else None
-
-
-def find_aws_region(session: Any) -> str:
-    return os.environ.get("AWS_REGION") or session.get_config_variable("region") or ""

@@ -83,9 +83,10 @@ class Routes:
         route, dialect, model, caller = wanted
         if not (clouds := find_clouds(route, model, caller.credentials)):
             return self.primary(dialect, model)
-        any_dialect = route.endpoint.exclusive and not route.dialect
-        of_clouds = (each for cloud in clouds for each in self._of_cloud[cloud])
-        own = [each for each in of_clouds if any_dialect or dialect in each.entry.dialects]
+        of_clouds = [each for cloud in clouds for each in self._of_cloud[cloud]]
+        own = [each for each in of_clouds if dialect in each.entry.dialects]
+        if route.endpoint.exclusive and not route.dialect:
+            own += of_clouds
         for upstream in (*self._match(dialect, model), *own, self._usual(dialect)):
             if self._may_serve(upstream, wanted, clouds):
                 return upstream

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from planners.compaction import proposal, summary_prompts
 from planners.context import PlanContext
+from planners.conversation.handover import with_source
 from planners.draft import Draft
 from planners.edits.model import Compaction
 from planners.plan import Plan
@@ -45,9 +46,11 @@ class Summariser:
             return compaction
         async with asyncio.timeout(self._timeout):
             if self._kind == "native":
-                return await self._native(call, plan)
+                return with_source(plan.context, plan.draft.edits, await self._native(call, plan))
             summary = await (self._own(call, plan) if self._kind == "own" else self._in_chunks(plan))
-        return proposal.add_summary(compaction, summary[: self._chars])
+        summarised = proposal.add_summary(compaction, summary[: self._chars])
+        has_notes = compaction.private  # a checkpoint provider's, which may know more than this history
+        return summarised if has_notes else with_source(plan.context, plan.draft.edits, summarised)
 
     async def _own(self, call: Call, plan: Plan) -> str:
         prompt = summary_prompts.on_warm_prefix(plan.context, plan.draft.prompt, self._chars)

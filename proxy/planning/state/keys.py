@@ -6,6 +6,7 @@ from providers.util.hashing import digest
 from proxy.store.base import tenant_prefix
 
 OWNER = "of"  # the field by which erasure knows whose a ledger key is
+HANDOVERS = "handover:1:"
 
 
 def _family(kind: str) -> Callable[..., str]:
@@ -44,3 +45,11 @@ def held(tenant: str, name: bytes) -> str:
 
 def model(tenant: str, name: str) -> str:
     return f"{tenant_prefix(tenant)}model:{digest(name).hex()}"
+
+
+def handover(proof: bytes) -> str:
+    return HANDOVERS + proof.hex()
+
+
+def deployment(upstream: str, name: str) -> str:
+    return f"deployment:1:{digest(upstream, name).hex()}"

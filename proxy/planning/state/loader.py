@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from planners.caching.statistics import TrafficStats
 from planners.context import PlanContext, Policy
+from planners.conversation.handover import may_gain
 from planners.conversation.matching import Match, MatchQuery, Siblings, find_match
 from planners.conversation.tails import earlier_tails, follow_tail
 from planners.conversation.turn import Turn
@@ -25,6 +26,7 @@ from proxy.planning.interface import Target
 from proxy.planning.jobs.windows import Windows
 from proxy.planning.parsing import Content, ParsedRequest
 from proxy.planning.state import keys
+from proxy.planning.state.deployments import Deployments
 from proxy.planning.state.index import query_input, query_instructions
 from proxy.planning.state.overlay import StoredFields
 from proxy.planning.state.stores import Stores
@@ -63,7 +65,8 @@ class Loader:
         clock: Callable[[], float],
     ) -> None:
         self._policy = Policy(**{name: getattr(settings, name) for name in Policy.__struct_fields__})
-        self._stores, self._catalog, self._segmenter = stores, catalog, segmenter
+        self._stores, self._segmenter = stores, segmenter
+        self.deployments = Deployments(stores.overlay, catalog, stores.ttl, clock)
         self._windows = Windows(clock)
 
     async def load_state(self, request: ParsedRequest, content: Content) -> StoredState:
@@ -90,6 +93,8 @@ class Loader:
         shared = [await request.compute(text.answer, maps) if text else None for text in texts]
         seen = chain(latest, *(turns.values() for _, turns in found))
         head = await stores.ledger.load_head(tenant, match.parent.head if match.parent else "", secret, seen)
+        if stores.handovers.applies_to(request) and may_gain(query, match, head.edits):
+            match, head = await stores.handovers.find(request, query, match, self._segmenter) or (match, head)
         conversation = _name_conversation(tenant, content, match)
         if match.previous and match.shared_messages < match.previous.received.count:
             match = replace(match, latest=stores.turns.latest(tenant, conversation))
@@ -103,7 +108,7 @@ class Loader:
         tenant, content, model = request.tenant, stored.content, stored.model
         if target.model != request.model:
             (model,) = await self._stores.overlay.read([keys.model(tenant, target.model)])
-        profile = self._catalog.profile(target.kind, target.model, request.dialect.name)
+        profile = await self.deployments.load_profile(request, target)
         if listed := await self._windows.look_up(tenant, target, profile, request.tokens):
             profile = replace(profile, window=min(listed, profile.window or listed))
         learned = unpack_limits(model, target.name, now)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from proxy.planning.state import keys
 from proxy.planning.state.background_bills import BackgroundBills
+from proxy.planning.state.handovers import Handovers
 from proxy.planning.state.ledger import Ledger
 from proxy.planning.state.overlay import StoreOverlay, WriteOnce
 from proxy.planning.state.response_ids import ResponseIds
@@ -30,6 +31,7 @@ class Stores:
         self.turns, self.ledger = TurnStore(overlay, ttl), Ledger(overlay, ttl, budget // 8)
         self.traffic = TrafficStore(overlay, self.write_once, ttl)
         self.response_ids, self.secrets = ResponseIds(overlay, ttl), Secrets()
+        self.handovers = Handovers(overlay, self.ledger, ttl, settings.handover)
         self.background_bills = BackgroundBills(overlay, ttl)
 
     def forget(self, tenant: str) -> None:

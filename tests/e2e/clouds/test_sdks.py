@@ -36,7 +36,7 @@ def test_the_fake_cloud_takes_the_sdks_own_signature(connect, cloud, provider, s
 def test_a_tool_loop_outlives_the_window_and_its_tokens(connect, kind, stream, cloud, provider, start_proxy):
     provider.thinking, provider.window = True, 8000
     proxy = start_proxy(**{kind.setting: cloud.url}, window=provider.window)
-    work(connect(kind, proxy.url, SYSTEM, stream), provider, tasks=10, renewing=())
+    work(connect(kind, proxy.url, SYSTEM, stream), provider, tasks=10, renewing=(1, 5, 6, 9))
 
     assert cloud.refusals == []
     assert (
