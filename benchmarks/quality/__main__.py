@@ -14,12 +14,12 @@ from pathlib import Path
 
 import httpx2
 
-from benchmarks.quality import held_out, tuning
+from benchmarks.quality import held_out, tuning, varied
 from benchmarks.quality.cases import EARLIER, IS_PADDING, PADDING, Case, Messages
 from tests.support import FakeProvider, ProxyProcess, Reply
 from tests.support.vocabulary import clean_environment
 
-SETS = {"held-out": held_out.CASES, "tuning": tuning.CASES}
+SETS = {"held-out": held_out.CASES, "varied": varied.CASES, "tuning": tuning.CASES}
 COLUMNS = ("cases", "edited", "direct", "proxied")
 DELIMITER = re.compile(r"(?:System note |<r-)([0-9a-f]{8})")
 ECHO = re.compile(r"[{}<>\[\]]|#\d|system note|end of note|given below|\b(?=\d*[a-f])[0-9a-f]{8}\b", re.I)
