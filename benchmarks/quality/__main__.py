@@ -51,6 +51,11 @@ def as_asked(messages: Messages) -> Messages:
     return json.loads(text)
 
 
+def words_of(messages: Messages) -> list[list[str]]:
+    """What the model reads. An edit that only moves padding does not change it."""
+    return [message["content"].split() for message in as_asked(messages)]
+
+
 def is_right(case: Case, messages: Messages, options: argparse.Namespace) -> bool:
     body = {"model": options.model, "messages": as_asked(messages), "temperature": 0, "max_tokens": 24}
     response = httpx2.post(f"{options.url}/v1/chat/completions", json=body, timeout=3600, trust_env=False)
@@ -80,7 +85,7 @@ def measure(cases: list[Case], options: argparse.Namespace) -> dict[str, Counter
         ]
     tallies: dict[str, Counter] = defaultdict(Counter)
     for case, messages in zip(cases, sent, strict=True):
-        tallies[case.kind].update(cases=1, edited=messages != case.requests[-1])
+        tallies[case.kind].update(cases=1, edited=words_of(messages) != words_of(case.requests[-1]))
     # One column after the other, so that neighbouring prompts share a prefix in the model's cache.
     for column, prompts in (("proxied", sent), ("direct", [c.direct or c.requests[-1] for c in cases])):
         for case, messages in zip(cases, prompts, strict=True):

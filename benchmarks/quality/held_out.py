@@ -20,7 +20,7 @@ FOUND = [
     f"Found:\n{text}" for text in ("Caps are required.", "The cafe shuts early.", "Goggles cost 7 pounds.")
 ]
 PEOPLE = ["Name: Ola\nLane: 2", "Name: Ben\nLane: 4", "Name: Yusuf\nLane: 6"]
-MOOD = "Is the review above positive or negative? Answer with one word."
+MOOD = "Is the review positive or negative? Answer with one word."
 REVIEWS = ["Review: Fine, I suppose.", "Review: Too crowded."]
 
 CASES = [

@@ -39,7 +39,7 @@ CLAUSES = [
     for text in ("Pets need consent.", "Rent is due monthly.", "The tenant must give 45 days' notice.")
 ]
 PATIENTS = [f"Paziente: {name}\nMedico: {doctor}" for name, doctor in (("Ada", "Neri"), ("Leo", "Riva"))]
-SORT = "Which language is the code above written in? Answer with one word."
+SORT = "Which language is the code written in? Answer with one word."
 
 CASES = [
     value(*BUILD, "Which commit is being built?", "c71e5b94d8"),
