@@ -1,4 +1,4 @@
-"""How much of a prompt the lossless edits of `plan` mode let a call read. Tokens are by our own count."""
+"""How much of a prompt the edits of `plan` mode let a call read. Tokens are by our own count."""
 
 from planners.caching.traffic import fixed_is_warm, in_recent_use
 from planners.context import PlanContext
