@@ -12,6 +12,7 @@ from planners.edits.wording import standing_notice, wording_of
 from planners.edits.wording.base import REMOVED
 from providers.content import Role
 from providers.prompt import Segment
+from providers.util import rawjson
 
 _BETWEEN = "[prefixd: the conversation continues]"
 
@@ -180,15 +181,7 @@ class _Rendering:
     def _without_delimiter(self, segment: Segment) -> Segment:
         """A user or a tool that has come to know the delimiter still cannot head a note with it."""
         delimiter = self.edits.delimiter
-
-        def remove() -> bytes:
-            texts = {
-                number: part.text.replace(delimiter, REMOVED)
-                for number, part in enumerate(self.dialect.parts(segment.raw))
-                if part.kind in ("text", "result") and delimiter in part.text
-            }
-            return self.dialect.with_text(segment.raw, texts)
-
+        remove = partial(rawjson.replaced_in_strings, segment.raw, delimiter, REMOVED)
         return self.build(("guarded", segment.key, delimiter), remove, segment.ours)
 
     def _add_tool_change(self, change: ToolChange) -> None:

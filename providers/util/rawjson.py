@@ -135,6 +135,12 @@ def replaced_all(raw: bytes, values: Mapping[Path, bytes | None]) -> bytes:
     return array(children.values()) if is_array else obj(children)
 
 
+def replaced_in_strings(raw: bytes, old: str, new: str) -> bytes:
+    """In every string that spells `old` without escapes. The others keep their bytes."""
+    spelt = old.encode()
+    return _STRING.sub(lambda s: dumps(loads(s[0]).replace(old, new)) if spelt in s[0] else s[0], raw)
+
+
 def loads(raw: bytes) -> Any:
     try:
         return msgspec.json.decode(raw)

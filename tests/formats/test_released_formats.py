@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,14 @@ def test_conversations_go_on_with_the_same_bytes(sample, provider):
             response.headers["x-prefixd-edits"].split(",")
         )
         assert provider.last.raw.decode() == talk["sent"]
+
+
+def test_their_next_value_is_in_the_released_wording(sample, provider):
+    for talk in sample["conversations"]:
+        body = json.dumps(talk["request"]).replace("Now: 10:08", "Now: 10:09")
+        sample["proxy"].http.post(ROUTES[talk["dialect"]], content=body, headers=HEADERS).raise_for_status()
+        assert "Now: {{value_1}}" in provider.last.text
+        assert re.fullmatch(r"<(r-28997cf1) value_1 #\d+>10:09</\1>", provider.last.blocks[-1].text)
 
 
 @pytest.mark.parametrize("sample", ["format-1-content"], indirect=True)

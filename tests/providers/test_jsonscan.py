@@ -79,3 +79,9 @@ def test_a_reply_too_complex_to_parse_still_gives_its_usage(dialect):
         json.dumps({key: [{"logprobs": [0] * 300_000}], "usage": usage}).encode()
     )
     assert (reply.usage.input, reply.usage.output, reply.complete) == (70, 3, True)
+
+
+def test_replacing_in_strings_spares_escapes_numbers_and_other_strings():
+    raw = rb'{"a": "x 1234 \u1234", "b": 1234,  "c": "\u00e9"}'
+    replaced = rawjson.replaced_in_strings(raw, "1234", "-")
+    assert replaced == '{"a": "x - \u1234", "b": 1234,  "c": "\\u00e9"}'.encode()
