@@ -12,7 +12,7 @@ LIMITS_VERSION = 1
 TEXT_EDITS = "text_edits"  # stands for every edit of the prompt's text, after a refusal that named none
 
 # For each feature that can be refused, the profile that does without it.
-_WITHOUT: dict[str, dict[str, Any]] = {
+WITHOUT: dict[str, dict[str, Any]] = {
     "cache_key": {"cache_key": "none"},
     "long_ttl": {"long_lifetime": None},
     "breakpoints": {"cache": "automatic"},
@@ -40,8 +40,8 @@ NO_LIMITS = LearnedLimits(version=LIMITS_VERSION, time=0)
 
 
 def apply_limits(profile: Profile, learned: LearnedLimits) -> Profile:
-    for feature in learned.refused & _WITHOUT.keys():
-        profile = replace(profile, **_WITHOUT[feature])
+    for feature in learned.refused & WITHOUT.keys():
+        profile = replace(profile, **WITHOUT[feature])
     return profile
 
 

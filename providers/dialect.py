@@ -81,6 +81,7 @@ class Dialect(ABC):
     lane_keys: frozenset[str]  # the top-level members that hold the tools, instructions and history
     stateful_keys: tuple[str, ...] = ()  # they name an earlier request, whose history the provider holds
     chain_holds_set_up = False  # and the tools, instructions and settings, which later requests leave out
+    output_limit_keys: tuple[str, ...] = ()  # the top-level names for the limit, the preferred one first
     tools_take_markers = False
     system_must_precede_reply = False
     reasoning_stands_alone = False  # as an item of its own, not inside a message
@@ -327,7 +328,15 @@ class Dialect(ABC):
 
     # What only some dialects can do. None means that this one cannot, for this request.
 
+    def as_stream(self, prompt: Prompt) -> Prompt | None:
+        """The request for a stream that holds no usage unless asked."""
+        return None
+
     def with_stream_usage(self, prompt: Prompt) -> Prompt | None:
+        return None
+
+    def plain_tool(self, name: str, description: str) -> bytes | None:
+        """A tool without arguments, on which to try the next two."""
         return None
 
     def with_allowed_tools(self, prompt: Prompt, names: Sequence[str]) -> Prompt | None:

@@ -24,7 +24,10 @@ class Busy(Rejected):
 class CallFailed(Exception):
     """An internal call got no good answer, after its retries."""
 
-    def __init__(self, message: str, *, too_long: bool = False, failure: Failure | None = None) -> None:
+    def __init__(
+        self, message: str, *, too_long: bool = False, failure: Failure | None = None, transport: str = ""
+    ) -> None:
         super().__init__(message)
         self.too_long = too_long
         self.failure = failure  # it holds the provider's own words, which are not for logs
+        self.transport = transport  # the kind of `TransportError`, if no answer came

@@ -19,6 +19,7 @@ from providers.util.rawjson import Path, dumps
 
 _MARKERS = {"markers": {"type": "ephemeral"}, "breakpoints": {"mode": "explicit"}}
 _ANSWER_KEYS = ("stream", "stream_options", "response_format", "n", "background", "stop", "stop_sequences")
+NO_ARGUMENTS = {"type": "object", "properties": {}}  # a tool's schema
 
 
 class TypedDialect(Dialect):
@@ -27,7 +28,6 @@ class TypedDialect(Dialect):
     history_key = "messages"
     system_role = "system"
     text_type = "text"
-    output_limit_keys: tuple[str, ...]  # the preferred one first
     settings_keys: tuple[str, ...]  # options that the provider renders into the prefix
     provider_tool_keys: tuple[str, ...] = ()  # with any of these the provider runs tools of its own
     client_tool_types: tuple[str, ...] = ("function", "custom")  # how their types begin

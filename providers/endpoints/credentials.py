@@ -20,6 +20,15 @@ from providers.endpoints.google import KEY_HEADER
 
 SESSION_TOKEN_HEADER = "x-amz-security-token"
 CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", KEY_HEADER, SESSION_TOKEN_HEADER)
+# Where each provider's own SDK looks for a key.
+KEY_VARIABLES = {
+    "openai": "OPENAI_API_KEY",
+    "anthropic": "ANTHROPIC_API_KEY",
+    AZURE: "AZURE_OPENAI_API_KEY",
+    BEDROCK: "AWS_BEARER_TOKEN_BEDROCK",
+    MANTLE: "AWS_BEARER_TOKEN_BEDROCK",
+    GEMINI: "GEMINI_API_KEY",
+}
 _SIGNATURE = re.compile(r"AWS4-\S+ +(?:Credential=([^/]*))?")
 _ISSUERS_BY_HEADER = {"api-key": (AZURE,), KEY_HEADER: (GEMINI, VERTEX)}
 _ISSUERS_BY_START = {

@@ -18,6 +18,7 @@ _VERSION = re.compile(r"(\d+)(?:[.-](\d\d?)(?![\da-z]))?", re.ASCII)
 _BEDROCK_PREFIX = re.compile(r"^(?:[a-z-]+\.)?openai\.")
 _SIBLING_KINDS = {"vertex": "gemini", "mantle": "bedrock"}  # a rule for the second covers the first too
 _HIGHEST_MAJOR = 29  # Azure writes GPT-3.5 as gpt-35
+_LIFETIMES = ("lifetime", "long_lifetime")
 _AT_LEAST_ONE = ("window", "block_tokens", "seconds")
 
 
@@ -56,6 +57,7 @@ def read_rule(table: Mapping[str, Any], kinds: Collection[str]) -> Rule:
     try:
         heading = msgspec.convert(table, _Heading)
         given = {key: value for key, value in table.items() if key not in _Heading.__struct_fields__}
+        given |= {key: None for key in _LIFETIMES if given.get(key) is False}  # TOML has no null
         profile = msgspec.convert(given, Profile)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace("$.", "")) from None

@@ -17,7 +17,10 @@ from importlib.metadata import version
 from proxy.cli.terminal import fail
 from proxy.settings.load import SettingsError
 
-COMMANDS = ("serve", "run", "demo", "replay", "verify", "explain", "checkpoints", "mcp", "memories", "garden")
+COMMANDS = (
+    *("serve", "run", "doctor", "demo", "replay", "verify"),
+    *("explain", "checkpoints", "mcp", "memories", "garden"),
+)
 
 
 def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:

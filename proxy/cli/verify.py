@@ -9,6 +9,7 @@ from proxy.cli.options import add_settings, settings_from
 from proxy.cli.recording import (
     add_recording,
     assumed_traffic,
+    count,
     naming_problems,
     positive,
     progress_bar,
@@ -40,13 +41,13 @@ def register(commands: Any) -> None:
     spending = parser.add_argument_group("the cost")
     spending.add_argument("--budget", type=positive, metavar="DOLLARS", help="The most to spend in all.")
     spending.add_argument(
-        "--budget-tokens", type=_count, metavar="N", help="The same in tokens, for a model with no price."
+        "--budget-tokens", type=count, metavar="N", help="The same in tokens, for a model with no price."
     )
     spending.add_argument(
-        "--samples", type=_count, default=30, metavar="N", help="For each kind of edit. Default: %(default)s."
+        "--samples", type=count, default=30, metavar="N", help="For each kind of edit. Default: %(default)s."
     )
     spending.add_argument(
-        "--max-output", type=_count, default=2048, metavar="N", help="Tokens an answer. Default: %(default)s."
+        "--max-output", type=count, default=2048, metavar="N", help="Tokens an answer. Default: %(default)s."
     )
     spending.add_argument(
         "--answers",
@@ -56,7 +57,7 @@ def register(commands: Any) -> None:
     )
     output = parser.add_argument_group("output")
     output.add_argument(
-        "--show", type=_count, default=5, metavar="N", help="Differing answers to show. Default: %(default)s."
+        "--show", type=count, default=5, metavar="N", help="Differing answers to show. Default: %(default)s."
     )
     output.add_argument("--json", action="store_true", help="Print the findings as JSON, with every answer.")
     add_settings(parser)
@@ -140,8 +141,9 @@ async def _ask(
 ) -> str:
     """Returns why it stopped early, if it did."""
     from proxy.errors import CallFailed
+    from proxy.upstream.standalone import open_dispatcher
     from proxy.verify.answers import Cost
-    from proxy.verify.client import open_client
+    from proxy.verify.client import ProviderClient
     from proxy.verify.table import amount
     from proxy.verify.trials import run_trials
 
@@ -155,7 +157,8 @@ async def _ask(
                 say(f"sample {progress.tasks[0].completed:.0f} of {len(trials)}: spent {amount(spent)}")
 
         try:
-            async with open_client(settings) as client:
+            async with open_dispatcher(settings) as dispatcher:
+                client = ProviderClient(dispatcher, settings.first_byte_timeout)
                 finished = await run_trials(trials, answers, budget, client.send, advance)
         except CallFailed as error:
             return f"{error} {error.failure.message if error.failure else ''}".rstrip(". ")
@@ -180,10 +183,3 @@ def _report(
         print(json.dumps(msgspec.to_builtins(findings), indent=2))
     else:
         print_findings(findings, args.show)
-
-
-def _count(text: str) -> int:
-    digits = text.replace(",", "").replace("_", "")
-    if not (digits.isascii() and digits.isdigit() and int(digits)):
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
-    return int(digits)

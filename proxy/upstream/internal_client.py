@@ -51,14 +51,15 @@ class InternalClient:
     query: str = ""
 
     async def post(self, path: str, body: bytes, headers: Mapping[str, str], timeout: float) -> bytes:
-        return await self._call("POST", path, body, headers, timeout)
+        return (await self.call("POST", path, body, headers, timeout))[0]
 
     async def get(self, path: str, timeout: float) -> bytes:
-        return await self._call("GET", path, None, {}, timeout)
+        return (await self.call("GET", path, None, {}, timeout))[0]
 
-    async def _call(
+    async def call(
         self, method: str, path: str, body: bytes | None, extra: Mapping[str, str], timeout: float
-    ) -> bytes:
+    ) -> tuple[bytes, Mapping[str, str]]:
+        """The body and the headers of a 2xx answer."""
         # This is not the caller's request, so it must not carry that request's idempotency key.
         headers: Mapping[str, str] = {
             name: value for name, value in self.headers.items() if name != "idempotency-key"
@@ -79,17 +80,18 @@ class InternalClient:
             async with asyncio.timeout(timeout):
                 return await self._with_retries(call)
         except TimeoutError:
-            raise CallFailed(f"{destination.upstream.name} gave no answer within {timeout:g} s") from None
+            message = f"{destination.upstream.name} gave no answer within {timeout:g} s"
+            raise CallFailed(message, transport="timeout") from None
         except Busy as busy:
             raise CallFailed(str(busy)) from None
 
-    async def _with_retries(self, call: UpstreamCall) -> bytes:
+    async def _with_retries(self, call: UpstreamCall) -> tuple[bytes, Mapping[str, str]]:
         retries = 0
         while True:
             answer, headers = await self._attempt(call)
             if isinstance(answer, bytes):
                 self.dispatcher.record_success(call)
-                return answer
+                return answer, headers
             self.dispatcher.record_failure(call, answer)
             pause = self.dispatcher.retry_pause(call, answer.kind, _RETRIED, retries, headers)
             if pause is None:
@@ -100,8 +102,9 @@ class InternalClient:
         failure = answer if isinstance(answer, Failure) else None
         cause = answer.kind + (f" ({failure.status})" if failure else "")
         too_long = answer.kind in ("overflow", "too_large")
+        message = f"{call.destination.upstream.name} failed: {cause}"
         raise CallFailed(
-            f"{call.destination.upstream.name} failed: {cause}", too_long=too_long, failure=failure
+            message, too_long=too_long, failure=failure, transport="" if failure else answer.kind
         )
 
     async def _attempt(
@@ -159,6 +162,19 @@ class ConfiguredModel:
         return reply.text
 
 
+def usual_dialect(model: str) -> str:
+    return "messages" if _CLAUDE.match(model) else "chat"
+
+
+def background_upstream(
+    settings: UpstreamSettings, routes: Routes, dialect: str, model: str, clock: Callable[[], float]
+) -> Upstream:
+    if not settings.background_url:
+        return routes.primary(dialect, model)
+    entry = UpstreamEntry(name="background", url=settings.background_url, kind=settings.background_kind)
+    return routes.upstreams.get(entry.name) or Upstream(entry, settings, clock)
+
+
 def background_model(
     settings: UpstreamSettings,
     routes: Routes,
@@ -171,12 +187,8 @@ def background_model(
     model, key = settings.background_model, settings.background_key
     if not model:
         return None
-    dialect = settings.background_dialect or ("messages" if _CLAUDE.match(model) else "chat")
-    if settings.background_url:
-        entry = UpstreamEntry(name="background", url=settings.background_url, kind=settings.background_kind)
-        upstream = routes.upstreams.get(entry.name) or Upstream(entry, settings, clock)
-    else:
-        upstream = routes.primary(dialect, model)
+    dialect = settings.background_dialect or usual_dialect(model)
+    upstream = background_upstream(settings, routes, dialect, model, clock)
     if not (key or upstream.account):
         return None
     routes.upstreams.setdefault(upstream.name, upstream)

@@ -7,7 +7,7 @@ from providers.dialect import NO_REASONING, Fields, raws
 from providers.dialects.chat.messages import locate_message, signed_reasoning
 from providers.dialects.chat.replies import REPLIES
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path
-from providers.dialects.typed import TypedDialect
+from providers.dialects.typed import NO_ARGUMENTS, TypedDialect
 from providers.parsing.parts import Located, string
 from providers.prompt import Prompt
 from providers.util import rawjson
@@ -78,6 +78,9 @@ class Chat(TypedDialect):
         extra = dumps({"google": {"thought_signature": "skip_thought_signature_validator"}})
         return rawjson.replaced(raw, ("tool_calls", 0, "extra_content"), extra)
 
+    def as_stream(self, prompt: Prompt) -> Prompt | None:
+        return prompt.with_field("stream", b"true")
+
     def with_stream_usage(self, prompt: Prompt) -> Prompt | None:
         options = prompt.value("stream_options") or {}
         if (
@@ -87,6 +90,10 @@ class Chat(TypedDialect):
         ):
             return None
         return prompt.with_field("stream_options", dumps(options | {"include_usage": True}))
+
+    def plain_tool(self, name: str, description: str) -> bytes | None:
+        function = {"name": name, "description": description, "parameters": NO_ARGUMENTS}
+        return dumps({"type": "function", "function": function})
 
     def with_allowed_tools(self, prompt: Prompt, names: Sequence[str]) -> Prompt | None:
         mode = allowed_tools_mode(prompt, names)

@@ -10,7 +10,7 @@ from providers.dialects.claude import BINDING_BETA, dropping_stale_blocks, think
 from providers.dialects.messages import citations
 from providers.dialects.messages.blocks import SERVER_CALLS, THINKING, locate_block, locate_content
 from providers.dialects.messages.replies import REPLIES
-from providers.dialects.typed import TypedDialect
+from providers.dialects.typed import NO_ARGUMENTS, TypedDialect
 from providers.parsing.parts import Located, find, string
 from providers.prompt import Prompt, Segment
 from providers.util import rawjson
@@ -159,6 +159,9 @@ class Messages(TypedDialect):
         budget = thinking_budget(prompt.value("thinking"))
         prompt = prompt.with_field("resumption", None).with_field("fallback_credit_token", None)
         return super().side_call(prompt, max_tokens + budget)
+
+    def plain_tool(self, name: str, description: str) -> bytes | None:
+        return dumps({"name": name, "description": description, "input_schema": NO_ARGUMENTS})
 
     def tool_change(self, added: Sequence[bytes], removed: Sequence[str]) -> bytes | None:
         blocks = [

@@ -8,7 +8,7 @@ from providers.dialect import Fields, raws
 from providers.dialects.openai_content import allowed_tools_mode, content_mark_path
 from providers.dialects.responses.items import ARGUMENTS, OUTPUTS, locate_item, type_of
 from providers.dialects.responses.replies import REPLIES
-from providers.dialects.typed import TypedDialect
+from providers.dialects.typed import NO_ARGUMENTS, TypedDialect
 from providers.markers import set_lifetimes
 from providers.parsing.parts import Located
 from providers.prompt import Prompt, Segment, Segments
@@ -118,6 +118,11 @@ class Responses(TypedDialect):
 
     def side_call(self, prompt: Prompt, max_tokens: int) -> Prompt:
         return super().side_call(prompt, max_tokens).with_field("store", b"false")
+
+    def plain_tool(self, name: str, description: str) -> bytes | None:
+        return dumps(
+            {"type": "function", "name": name, "description": description, "parameters": NO_ARGUMENTS}
+        )
 
     def with_allowed_tools(self, prompt: Prompt, names: Sequence[str]) -> Prompt | None:
         mode = allowed_tools_mode(prompt, names)

@@ -1,0 +1,1 @@
+"""`prefixd doctor`: real calls that compare each upstream and model with its profile."""

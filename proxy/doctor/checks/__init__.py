@@ -1,0 +1,1 @@
+"""The checks. Those of a model take a `Prober`, and yield findings."""
