@@ -14,6 +14,7 @@ from planners.edits.ledger_format import Head
 from providers.markers import MESSAGES
 from providers.prompt import Prompt
 from providers.util.hashing import digest
+from providers.util.rawjson import dumps
 
 _REWRITTEN_DEPTH = 128  # messages among which we can tell where a client has rewritten its history
 _MOST_COPIED_BYTES = 1024  # a ledger entry this small travels in its turn too, to save a round trip
@@ -88,6 +89,7 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         key_tenant=context.key_tenant,
         client_key=key_digest(prompt),
         settings=prompt.dialect.settings_digest(prompt)[:SHORT],
+        each_setting=setting_digests(prompt),
         caching=context.hints.caching,
         warm_until=context.now + lifetime if lifetime else None,
         rewrites=policy.rewrites_tail,
@@ -105,6 +107,11 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         spent=previous.spent if previous else 0,
         vetoed_at=draft.guard.vetoed_at,
     )
+
+
+def setting_digests(prompt: Prompt) -> dict[str, bytes]:
+    given = (item for item in prompt.dialect.prefix_settings(prompt, True).items() if item[1] is not None)
+    return {name: digest(dumps(value, sort_keys=True))[:SHORT] for name, value in given}
 
 
 def key_digest(prompt: Prompt, *headers: str) -> bytes:

@@ -18,6 +18,8 @@ from proxy.store.erasure import delete_tenant_keys, finish_erasure
 
 Id = Annotated[str, Path(pattern=NAME_PATTERN)]
 
+_SHOWN_SETTINGS = ("capture_prompts", "require_proxy_key", "memory_recall", "journal_turns", "journal_days")
+
 
 def open_router(services: Services) -> APIRouter:
     """For probes and scrapers. Nothing here names a tenant."""
@@ -59,10 +61,13 @@ def router(services: Services) -> APIRouter:
             "mode": services.settings.mode,
             "store": await _store_status(services, who),
             "viewer": {"tenant": who.tenant, "admin": who.is_admin},
+            "settings": {name: getattr(services.settings, name) for name in _SHOWN_SETTINGS}
+            | {"tenant": who.tenant or services.settings.tenant},
             "worker": {
                 "in_flight": services.relay.in_flight,
                 "buffered_bytes": services.relay.bodies.held,
                 "tasks": len(asyncio.all_tasks()),
+                "refused": [] if who.tenant else services.metrics.refusals(),
             },
             **services.planning.status(),
         }

@@ -63,7 +63,7 @@ def create_app(settings: Settings, *, clock: Callable[[], float] = time.time) ->
     app.include_router(dashboard.router())
     for router in (
         admin.router(services),
-        journal_router(services.journal.reader),
+        journal_router(services.journal.reader, services.planning.read_compaction),
         services.memory.router(),
         checkpoint_router(services.checkpointer.archive, services.store),
     ):

@@ -51,6 +51,7 @@ class Metrics:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._models: set[str] = set()
+        self._refusals: dict[tuple[int, str], int] = {}
         self._define_calls()
         self._define_planning()
         self._define_shell()
@@ -81,6 +82,9 @@ class Metrics:
         self._resets = counter("resets", "Prefixes that did not continue, as sent.", "reason")
         self._received_resets = counter("received_resets", "The same, as received.", "reason")
         self._miss_cost = counter("miss_cost_dollars", "The estimated cost of resets.", "reason")
+        self._opportunities = counter(
+            "opportunity_dollars", "What a remedy would have saved, and cost in writes.", "kind", "effect"
+        )
         self._changes = counter("edits", "Edits decided.", "kind")
         self._limits = self._gauge("guard_limit", "The limit last applied.", "mostrecent", "guard", "model")
         self._trips = counter("guard_trips", "Guards tripped.", "guard")
@@ -118,8 +122,15 @@ class Metrics:
 
     def count_refusal(self, status: int, code: str | None, tenant: str = "") -> None:
         """Count and log a request that never reached an upstream, and so has no report."""
-        self._rejected.labels(status, code or "invalid").inc()
+        self._rejected.labels(*(kind := (status, code or "invalid"))).inc()
+        self._refusals[kind] = self._refusals.get(kind, 0) + 1
         log_request({"tenant": tenant, "status": status, "ending": "refused", "code": code})
+
+    def refusals(self) -> list[dict[str, object]]:
+        """Those that `count_refusal` has counted in this worker."""
+        return [
+            {"status": status, "code": code, "requests": n} for (status, code), n in self._refusals.items()
+        ]
 
     def record(self, report: Report) -> None:
         call = (report.upstream, self._model(report), "prefixd" if report.own else "client")
@@ -176,6 +187,10 @@ class Metrics:
             self._received_resets.labels(report.received_reset).inc()
         if report.miss_cost and report.miss_cost > 0:
             self._miss_cost.labels(report.reset).inc(report.miss_cost)
+        for found in report.opportunities:
+            if found.saving:
+                effect = "saved" if found.saving > 0 else "cost"
+                self._opportunities.labels(found.kind, effect).inc(abs(found.saving))
         for change in report.changes:
             self._changes.labels(change.kind).inc()
         if report.trip:

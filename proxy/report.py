@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from planners.diagnosis.findings import Opportunity
+from planners.diagnosis.findings import Opportunity, Span
 from planners.draft import Change
 from providers.replies.usage import Usage
 
@@ -26,9 +26,11 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     purpose: str = "general"
     scope: str = "root"
     identity: str = ""  # a digest of the caller's session, or the name of one of our own jobs
+    sessions: tuple[str, ...] = ()  # a digest of each id that the caller gave
     own: bool = False  # our call, not the client's: all cost and no saving
     status: int = 0
     ending: str = ""
+    error: str = ""  # the kind of the provider's error, never its words
     seconds: float = 0.0
     first_token_seconds: float | None = None
 
@@ -45,12 +47,15 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     broke_lane: str = ""  # the first segment that differs from the request before, as received
     broke_segment: int | None = None
     broke_line: int | None = None  # in that segment, from 1; in a message or tool only with prompt capture
+    changed_settings: tuple[str, ...] = ()  # by name, for `settings_changed`
     received_reset: str = "none"  # what would have happened without us
     received_common_tokens: int = 0
     diff: str = ""
 
     edits: list[str] = []  # as in `x-prefixd-edits`
     changes: list[Change] = []  # those decided on this request
+    spans: list[Span] = []  # where the edits stand, in the units of `lanes`
+    ledger_head: str = ""  # if it was compacted: the ledger entry that holds the digest
     limits: dict[str, int] = {}  # by guard: bytes, and tokens for `percent` and `tokens`
     trip: str = ""  # bytes, percent, tokens, overflow, economy, resume or manual
     compaction: str = ""  # done, adopted, deferred, blocked, or `vetoed:` and the reason

@@ -25,6 +25,7 @@ class Observation(Struct, frozen=True):
     messages: int = 0
     lane: str = ""  # where the first differing segment is
     segment: int | None = None
+    settings: tuple[str, ...] = ()  # those that changed, if that is the reset
 
 
 def observe(before: Turn | None, now: Turn, side: Side, prompt: Prompt, expired: bool) -> Observation:
@@ -57,7 +58,10 @@ def observe(before: Turn | None, now: Turn, side: Side, prompt: Prompt, expired:
     reset = next((reason for reason, holds in reasons if holds), "none")
     if key_changed:
         return Observation(reset, lane=common.lane, segment=common.segment)
-    return Observation(reset, common.tokens, common.size, common.messages, common.lane, common.segment)
+    settings = _changed_settings(before, now) if reset == "settings_changed" else ()
+    return Observation(
+        reset, common.tokens, common.size, common.messages, common.lane, common.segment, settings
+    )
 
 
 def observe_slide(own: Prompt, held: Prompt) -> Observation:
@@ -96,6 +100,13 @@ def compute_epoch(context: PlanContext, draft: Draft) -> bytes:
         "compaction": compaction.id if compaction else "",
     }
     return digest(*chain.from_iterable(fields.items()))
+
+
+def _changed_settings(before: Turn, now: Turn) -> tuple[str, ...]:
+    old, new = before.each_setting, now.each_setting
+    if old is None or new is None:
+        return ()
+    return tuple(name for name in new | old if old.get(name) != new.get(name))
 
 
 def _common(old: Outline, new: Outline, prompt: Prompt, provisional: int | None) -> Observation:

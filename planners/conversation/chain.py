@@ -12,7 +12,7 @@ from planners.caching.ttl import lifetime_seconds
 from planners.conversation.hints import Hints
 from planners.conversation.turn import SHORT, TURN_VERSION, Turn, outline
 from planners.edits.system_text import SystemText
-from planners.plan import Plan, key_digest
+from planners.plan import Plan, key_digest, setting_digests
 from providers.profiles.profile import Profile
 from providers.prompt import Prompt, Segments
 
@@ -52,6 +52,7 @@ def plan_chained(
         key=key,
         client_key=key,
         settings=_settings(prompt),
+        each_setting={} if prompt.dialect.chain_holds_set_up else setting_digests(prompt),
         caching=hints.caching,
         warm_until=now + lifetime if lifetime else None,
     )

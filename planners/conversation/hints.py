@@ -37,6 +37,7 @@ class Hints(Struct, frozen=True, kw_only=True):
 
     identity: bytes  # of the session, purpose, scope and project, by which requests are tracked apart
     named: bool  # the caller gave an id
+    sessions: tuple[str, ...]  # a digest of each id, by which people find its calls
     declared: bool  # it is `x-prefixd-session`, which names one conversation, unlike an agent's own id
     purpose: str
     scope: str
@@ -52,6 +53,10 @@ def read_hints(headers: Mapping[str, str], default_mode: str) -> Hints:
     return _read(tuple([item for item in headers.items() if item[0] in _HEADERS]), default_mode)
 
 
+def session_digest(name: str) -> str:
+    return digest("session", name)[:8].hex()
+
+
 @lru_cache(256)
 def _read(items: tuple[tuple[str, str], ...], default_mode: str) -> Hints:
     headers = dict(items)
@@ -65,6 +70,7 @@ def _read(items: tuple[tuple[str, str], ...], default_mode: str) -> Hints:
     return Hints(
         identity=digest(purpose, scope, project, *names),
         named=any(names),
+        sessions=tuple(session_digest(name) for name in dict.fromkeys((session, run, *client.ids)) if name),
         declared=bool(session),
         purpose=purpose,
         scope=scope,

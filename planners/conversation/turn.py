@@ -85,6 +85,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     key_tenant: str = ""  # the tenant in our cache key, if the conversation began under another
     client_key: bytes = b""
     settings: bytes = b""
+    each_setting: dict[str, bytes] | None = None  # a digest by name; the first release kept none
     caching: bool = True
     warm_until: float | None = None
     unanswered_reset: str = ""  # its reset reason, until it is answered, for a retry to repeat

@@ -29,6 +29,14 @@ class Opportunity(Struct, frozen=True, omit_defaults=True):
     at: Location = Location()
 
 
+class Span(Struct, frozen=True, array_like=True, gc=False):
+    """The tokens of a sent prompt that one of our edits takes up. A marker takes none."""
+
+    kind: str  # tools, instructions, message, held, moved, records, digest or marker
+    start: int
+    end: int
+
+
 class Diagnosis(Struct, frozen=True):
     """Of one answered call."""
 
@@ -36,6 +44,7 @@ class Diagnosis(Struct, frozen=True):
     lost_tokens: int | None = None  # that the call would have read but for its reset
     miss_cost: float | None = None
     opportunities: list[Opportunity] = []
+    spans: list[Span] = []
     diff: str = ""  # with prompt capture only
 
 

@@ -25,6 +25,16 @@ async def find_record(archive: Archive, tenant: str | None, name: str) -> Checkp
     return records[0]
 
 
+async def find_fuller(archive: Archive, record: CheckpointRecord) -> CheckpointRecord | None:
+    """The longest checkpoint that continues this one. One made after a rewind holds another history."""
+    heirs = {record.id: record}
+    for other in reversed(await archive.list(record.tenant, record.conversation)):
+        if other.previous in heirs and other.count > heirs[other.previous].count:
+            heirs[other.id] = other
+    fullest = max(heirs.values(), key=lambda heir: heir.count)
+    return None if fullest is record else fullest
+
+
 async def delete(archive: Archive, tenant: str | None, name: str, *, later: bool) -> int:
     """Delete one checkpoint, or all of a conversation's. Returns how many went."""
     record = await find_record(archive, tenant, name)

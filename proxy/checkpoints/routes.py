@@ -51,7 +51,9 @@ def router(archive: Archive, store: Store) -> APIRouter:
 
     @routes.get("/checkpoints/{name}")
     async def checkpoint(tenant: AnyTenant, name: str) -> Response:
-        return _json((await lookup.find_record(archive, tenant, name)).describe())
+        record = await lookup.find_record(archive, tenant, name)
+        fuller = await lookup.find_fuller(archive, record)
+        return _json(record.describe() | {"fuller": fuller and fuller.describe()})
 
     @routes.get("/checkpoints/{name}/export")
     async def export_checkpoint(tenant: AnyTenant, name: str) -> Response:

@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 from msgspec import Struct
 
+from proxy.journal.keys import DAY
 from proxy.journal.totals import Totals
 from proxy.report import Report
 
@@ -31,6 +32,8 @@ class Activity(Struct, kw_only=True, omit_defaults=True):
     miss_plan: str = ""
     miss_time: float = 0.0
     totals: Totals = Totals()
+    causes: dict[str, int] = {}  # its misses, by reason
+    days: dict[int, int] = {}  # its calls, by day
 
     @property
     def field(self) -> str:
@@ -64,6 +67,10 @@ class Activities:
             activity.plan, activity.time = report.plan, report.time
             activity.prompt_tokens = report.usage.input or activity.prompt_tokens
         activity.totals += totals
+        day = int(report.time) // DAY
+        activity.days[day] = activity.days.get(day, 0) + totals.calls
+        if totals.misses:
+            activity.causes[report.reset] = activity.causes.get(report.reset, 0) + 1
         if totals.misses and report.reset != "cold_start":
             activity.miss_plan, activity.miss_time = report.plan, report.time
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from planners.diagnosis.findings import Location, Opportunity
 from planners.draft import Change
+from proxy.journal.failures import FAILURES, failure_kind
 from proxy.journal.totals import Totals, failed
 from proxy.journal.wording import EDITS, LANES, NO_REMEDY, TRIPS, UNPRICED, cause, dollars, remedy
 from proxy.report import Report
@@ -67,6 +68,8 @@ def _opportunity(found: Opportunity) -> str:
 
 def _advice(report: Report) -> str:
     """The remedies that were found, or else what is generally true of such a reset."""
+    if failed(report):
+        return FAILURES[failure_kind(report)].advice
     kinds = [found.kind for found in report.opportunities]
     # A changed line counts as new text, however little of it changed, so that loss can be too low.
     is_harmless = report.lost_tokens is not None and report.reset not in ("stable_changed", "compaction")
@@ -78,22 +81,25 @@ def _advice(report: Report) -> str:
 
 def _headline(report: Report) -> str:
     sent, received = report.reset, report.received_reset
+    if failed(report):
+        status = f"status {report.status}, " * bool(report.status)
+        return f"{FAILURES[failure_kind(report)].title} ({status}{report.ending})."
     if report.own:
         return f"A call of prefixd's own ({report.identity or report.purpose})."
     if report.ending == "cached":
         return "Answered from the response cache."
-    outcome = f" The call failed: {report.ending}, status {report.status}." if failed(report) else ""
+    settings = ": " + ", ".join(f"`{name}`" for name in report.changed_settings)
     if sent != "none":
-        return f"{cause(sent).title} ({sent}).{outcome}"
-    is_unread = not report.usage.cache_read and not outcome and report.usage.source != "pending"
+        return f"{cause(sent).title} ({sent}){settings * bool(report.changed_settings)}."
+    is_unread = not report.usage.cache_read and report.usage.source != "pending"
     if received != "none":
         unread = " Yet no cache read was reported." * is_unread
-        return f"{cause(received).title} ({received}), but prefixd kept the prefix intact.{unread}{outcome}"
+        return f"{cause(received).title} ({received}), but prefixd kept the prefix intact.{unread}"
     if report.usage.cache_read:
-        return f"The prefix held.{outcome}"
+        return "The prefix held."
     if not report.common_tokens:
-        return f"It was not compared with an earlier request.{outcome}"
-    return f"The prompt extended the one before{', yet no cache read was reported' * is_unread}.{outcome}"
+        return "It was not compared with an earlier request."
+    return f"The prompt extended the one before{', yet no cache read was reported' * is_unread}."
 
 
 def _where(report: Report) -> str:

@@ -1,4 +1,4 @@
-"""Stores the sums of opportunities by the hour, and the newest requests of each opportunity and cause."""
+"""Stores opportunities by the hour, and the newest requests of each opportunity, cause and failure."""
 
 import json
 from collections import defaultdict, deque
@@ -9,8 +9,9 @@ from msgspec.structs import asdict
 
 from planners.diagnosis.findings import Location, Opportunity
 from proxy.journal import keys
+from proxy.journal.failures import failure_kind
 from proxy.journal.opportunities import Example, Gain, Subject, Subjects, is_example
-from proxy.journal.totals import missed, prevented
+from proxy.journal.totals import failed, missed, prevented
 from proxy.report import Report
 from proxy.store.base import Add, Change, Put
 
@@ -19,6 +20,10 @@ KEPT_EXAMPLES = 50  # of one subject, each day
 
 def cause_subject(reason: str, *, was_prevented: bool) -> Subject:
     return Subject(f"{'prevented' if was_prevented else 'cause'}:{reason}")
+
+
+def failure_subject(kind: str) -> Subject:
+    return Subject(f"failed:{kind}")
 
 
 class Findings:
@@ -48,6 +53,9 @@ class Findings:
             at = Location(report.broke_lane, report.broke_segment, report.broke_line)
             lost = Opportunity(subject.kind, "", report.lost_tokens or 0, report.miss_cost, at)
             self._examples[tenant, day, subject].append(Example.of(report, lost))
+        elif not report.billed_late and failed(report):
+            subject = failure_subject(failure_kind(report))
+            self._examples[tenant, day, subject].append(Example.of(report, Opportunity(subject.kind)))
 
     def drain(self) -> Iterator[Change]:
         for (tenant, hour, subject), gain in self._gains.items():

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec.json import encode
 from msgspec.structs import replace
@@ -27,6 +27,7 @@ MAX_ACTIVITIES = 10_000
 UNVERIFIED = "k-unverified"  # the tenant of failed calls whose keys may be made up
 UNVERIFIED_KEPT = 4  # in each group a day
 ANSWERED_CACHE_BYTES = 4 << 20
+INDEXED_CACHE_BYTES = 1 << 20
 MAX_NAME = 120
 MAX_TEXT = 4000
 
@@ -49,6 +50,7 @@ class Journal:
         self._activities = Activities(MAX_ACTIVITIES)
         self._callers: dict[str, float] = {}
         self._answered: Lru[str, bool] = Lru(ANSWERED_CACHE_BYTES)
+        self._indexed: Lru[tuple[str, str, str, int], bool] = Lru(INDEXED_CACHE_BYTES)
         self._timer: asyncio.TimerHandle | None = None
 
     def record(self, report: Report) -> None:
@@ -68,6 +70,7 @@ class Journal:
             [
                 Put(keys.turns(tenant, day, conversation or report.plan), turn, encode(report), ttl, keep),
                 Put(keys.plans(tenant, day, report.plan), report.plan, conversation.encode(), ttl, keep),
+                *self._index_sessions(report, day),
             ]
         )
         if self._timer is None:
@@ -77,10 +80,12 @@ class Journal:
         """Remove its turns and its place in the lists. The totals over time name no conversation."""
         await self.flush()
         self._activities.forget(tenant, conversation)
+        self._indexed.discard_where(lambda key: key[:2] == (tenant, conversation))
         held = [
             keys.activity(tenant),
             *(keys.turns(tenant, day, conversation) for day in self.reader.days(1)),
             *[key async for key in self._store.scan(keys.all_examples(tenant))],
+            *[key async for key in self._store.scan(keys.all_sessions(tenant))],
         ]
         doomed: list[Change] = []
         for key, fields in zip(held, await self._store.read(held), strict=True):
@@ -103,7 +108,15 @@ class Journal:
         if report.own or 200 <= report.status < 300:
             self._answered.put(report.tenant, True)
             return report
-        return replace(report, tenant=UNVERIFIED, conversation="", identity="")
+        return replace(report, tenant=UNVERIFIED, conversation="", identity="", sessions=())
+
+    def _index_sessions(self, report: Report, day: int) -> Iterator[Put]:
+        """Once a day for each of a conversation's ids."""
+        for session in report.sessions if report.conversation else ():
+            if not self._indexed.get(entry := (report.tenant, report.conversation, session, day)):
+                self._indexed.put(entry, True)
+                key, field = keys.sessions(report.tenant, day, session), f"{report.conversation}/{session}"
+                yield Put(key, field, encode(report.time), self._ttl, self._settings.journal_turns)
 
     def _queue_totals(self) -> None:
         if self._timer is None:

@@ -6,7 +6,8 @@
     t:TENANT:journal:1:sums:STEP:PAGE    [time, counter, dimensions...] -> a count
     journal:1:sums:STEP:PAGE             the same, over all tenants
     t:TENANT:journal:1:opportunities:DAY   counter [hour, kind, template, model] -> a count
-    t:TENANT:journal:1:examples:DAY:HASH   conversation/plan -> an Example of one opportunity or cause
+    t:TENANT:journal:1:examples:DAY:HASH   conversation/plan -> an Example of an opportunity, cause or failure
+    t:TENANT:journal:1:sessions:DAY:GROUP  conversation/a session's digest -> when it first called that day
     journal:1:tenants                    tenant -> when it last called
 
 Conversations share a fixed number of capped maps, so neither the store's size nor the cost of a
@@ -31,6 +32,14 @@ def turns(tenant: str, day: int, conversation: str) -> str:
 
 def plans(tenant: str, day: int, plan: str) -> str:
     return f"{tenant_prefix(tenant)}{_ROOT}plans:{day}:{_group(plan)}"
+
+
+def all_sessions(tenant: str) -> str:
+    return f"{tenant_prefix(tenant)}{_ROOT}sessions:"
+
+
+def sessions(tenant: str, day: int, session: str) -> str:
+    return f"{all_sessions(tenant)}{day}:{_group(session)}"
 
 
 def activity(tenant: str) -> str:

@@ -22,6 +22,10 @@ class Subject(NamedTuple):
     template: str = ""
     model: str = ""
 
+    def fits(self, *wanted: str | None) -> bool:
+        """Field by field, where None stands for any value."""
+        return all(asked in (None, own) for asked, own in zip(wanted, self, strict=True))
+
 
 class Gain(Struct, frozen=True, gc=False):
     """A sum over the calls that had one opportunity. Money is in nanodollars."""
@@ -49,7 +53,9 @@ class Example(Struct, frozen=True, kw_only=True, omit_defaults=True):
     conversation: str = ""
     upstream: str = ""
     model: str = ""
+    status: int = 200
     reset: str = "none"
+    changed_settings: tuple[str, ...] = ()
     cost: float | None = None
     template: str = ""
     tokens: int = 0
@@ -58,8 +64,8 @@ class Example(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @classmethod
     def of(cls, report: Report, found: Opportunity) -> "Example":
-        names = ("plan", "time", "tenant", "conversation", "upstream", "model", "reset", "cost")
-        own = {name: getattr(report, name) for name in names}
+        names = ("plan", "time", "tenant", "conversation", "upstream", "model", "status", "reset", "cost")
+        own = {name: getattr(report, name) for name in (*names, "changed_settings")}
         return cls(**own, template=found.template, tokens=found.tokens, saving=found.saving, at=found.at)
 
 

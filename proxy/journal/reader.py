@@ -73,12 +73,12 @@ class Reader:
         ]
 
     async def examples(
-        self, subjects: Sequence[tuple[str, Subject]], since: int, limit: int
+        self, subjects: Sequence[tuple[str, Subject]], since: int, limit: int | None = None
     ) -> list[Example]:
         """Of these tenants' subjects, the newest first."""
         found: list[Example] = []
         for day in reversed(self._days_from(since)):
-            if subjects and len(found) < limit:
+            if subjects and (limit is None or len(found) < limit):
                 pages = await self._store.read(
                     [keys.examples(name, day, subject) for name, subject in subjects]
                 )
@@ -102,6 +102,16 @@ class Reader:
                 # Our own calls on a plan's behalf can carry its id.
                 return min(found, key=lambda report: report.own, default=None)
         return None
+
+    async def session(self, tenant: str | None, session: str) -> list[tuple[str, str]]:
+        """The tenant and the id of each conversation with this digest of a session, the newest first."""
+        times: dict[tuple[str, str], float] = {}
+        for name in await self.tenants(tenant):
+            for page in await self._store.read([keys.sessions(name, day, session) for day in self.days()]):
+                for field, time in page.items():
+                    if field.endswith(f"/{session}"):
+                        times[name, field.partition("/")[0]] = float(time)
+        return sorted(times, key=times.__getitem__, reverse=True)
 
     async def last_miss(self, tenant: str | None) -> Report | None:
         """The newest miss other than a first request; failing that, the newest call."""

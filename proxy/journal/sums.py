@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from proxy.journal import keys
+from proxy.journal.failures import failure_kind
 from proxy.journal.opportunities import OTHER
 from proxy.journal.totals import Totals
 from proxy.report import Report
@@ -15,10 +16,11 @@ from proxy.store.base import Add
 
 MODELS_A_DAY = 100  # for each tenant and process: clients choose the names
 MINUTES_KEPT = 9 * keys.HOUR
+FAILED = "failed:"  # a reason that starts so goes on with the kind of failure and the status
 
 
 class Cell(NamedTuple):
-    """Either the totals of one model and purpose, or with `reason` those of one cause of misses."""
+    """Either the totals of one model and purpose, or with `reason` those of one cause or failure."""
 
     time: int
     upstream: str = ""
@@ -43,6 +45,9 @@ class Sums:
             self._pending[report.tenant, Cell(minute, reason=report.reset)] += cause
         elif totals.prevented:
             self._pending[report.tenant, Cell(minute, reason=report.received_reset)] += Totals(prevented=1)
+        elif totals.failed:
+            reason = f"{FAILED}{failure_kind(report)}:{report.status}"
+            self._pending[report.tenant, Cell(minute, reason=reason)] += Totals(failed=1)
 
     def drain(self) -> Iterator[Add]:
         pending, self._pending = self._pending, defaultdict(Totals)

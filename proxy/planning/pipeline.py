@@ -18,6 +18,7 @@ from planners.conversation.inheritance import inherit
 from planners.conversation.turn import Turn
 from planners.diagnosis.diagnose import diagnose, diagnose_chained
 from planners.diagnosis.findings import Diagnosis
+from planners.diagnosis.spans import locate_edits
 from planners.draft import Draft
 from planners.editors import EDITORS
 from planners.edits import audit, reasoning
@@ -237,7 +238,8 @@ class Pipeline:
             earlier = await self._earlier_lines(
                 call, plan.turn, plan.context.system.line_ids, as_last_seen(plan.context.match)
             )
-            return await call.compute(diagnose, plan, charge, reset_of(plan, bill), earlier)
+            found = await call.compute(diagnose, plan, charge, reset_of(plan, bill), earlier)
+            return replace(found, spans=await call.compute(locate_edits, plan))
         if charge and (chained := attempt.chained):
             earlier = await self._earlier_lines(call, chained.turn, chained.line_ids, chained.before)
             return await call.compute(diagnose_chained, chained, charge, reset_of(chained, bill), earlier)

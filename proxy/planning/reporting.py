@@ -43,8 +43,10 @@ def build_report(call: Call, attempt: Attempt, outcome: Outcome, bill: Bill, dia
         purpose=hints.purpose,
         scope=hints.scope,
         identity=hints.identity[:SHORT].hex() if hints.named else "",
+        sessions=hints.sessions,
         status=outcome.status,
         ending=outcome.ending,
+        error=outcome.reply.failure.kind if outcome.reply.failure else "",
         seconds=outcome.seconds,
         first_token_seconds=outcome.first_token_seconds,
         messages=len(parsed.prompt.messages) if parsed.prompt else 0,
@@ -53,6 +55,7 @@ def build_report(call: Call, attempt: Attempt, outcome: Outcome, bill: Bill, dia
         sent_bytes=len(attempt.outgoing.body),
         diff=diagnosis.diff,
         broke_line=diagnosis.line,
+        spans=diagnosis.spans,
         limits=attempt.guard.limits,
         trip=attempt.guard.trip,
         compaction=attempt.guard.compaction,
@@ -90,6 +93,7 @@ def _with_plan(report: Report, plan: Plan) -> Report:
         key_digest=plan.turn.key.hex(),
         edits=_edit_names(plan),
         changes=list(draft.changes),
+        ledger_head=plan.head.id if report.compacted else "",
     )
 
 
@@ -101,6 +105,7 @@ def _with_comparison(report: Report, plan: Plan | ChainedPlan, bill: Bill, scale
         common_tokens=round(plan.sent.tokens * scale),
         broke_lane=plan.received.lane,
         broke_segment=plan.received.segment,
+        changed_settings=plan.sent.settings or plan.received.settings,
         received_reset=plan.received.reset,
         received_common_tokens=round(plan.received.tokens * scale),
     )

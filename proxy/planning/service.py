@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from planners.edits.model import Compaction
 from planners.memory.recall import Recall
 from providers.dialect import Dialect
 from providers.endpoints.endpoint import Route
@@ -153,6 +154,11 @@ class Planning:
                 await self._stores.response_ids.add_spent(tenant, reply.id, usage.input + usage.output)
         for stage in failed:
             self._count_failure(stage)
+
+    async def read_compaction(self, tenant: str, head_id: str) -> Compaction | None:
+        """The one in force at a ledger entry, unless that has expired or was erased."""
+        head, _ = await self._stores.ledger.read_head(tenant, head_id)
+        return head.edits.compaction
 
     async def erase_conversation(self, tenant: str, conversation: str) -> None:
         await self.forget_tenant(tenant, conversation)

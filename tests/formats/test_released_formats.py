@@ -68,5 +68,9 @@ def test_checkpoints_memories_and_the_journal_open(sample):
         archived = get(f"checkpoints/{talk['id']}/export")[key]
         assert len(archived) > 10
         assert archived[1:] == talk["request"][key][1 : len(archived)]
-        assert len(get(f"conversations/{talk['id']}")["turns"]) == 9
+        turns = get(f"conversations/{talk['id']}")["turns"]
+        assert [turn["number"] for turn in turns] == [*range(1, 10)]
+        assert get(f"search?q={turns[0]['plan']}")["plan"]["conversation"] == talk["id"]
+    assert get("conversations?sort=cost")["total"] == 3
+    assert get("tenants")["tenants"][0]["calls"] == 27
     assert sample["memory"]["body"] in json.dumps(get("memories?q=Fridays"))

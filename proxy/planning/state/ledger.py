@@ -41,6 +41,11 @@ class Ledger:
             return Head()
         if known := self._heads.get((tenant, head_id)):
             return known[0] if known[1] == generation else replace(known[0], since=0)
+        head, size = await self.read_head(tenant, head_id, seen)
+        return self._cache(tenant, head, generation, size) if head.id else head
+
+    async def read_head(self, tenant: str, head_id: str, seen: Iterable[Turn] = ()) -> tuple[Head, int]:
+        """With the bytes that had to be read for it. It is not cached."""
         copies = {turn.head: turn.entry for turn in seen if turn.entry}
         chain, wanted, size = [], head_id, 0
         try:
@@ -52,8 +57,8 @@ class Ledger:
             for entry_id, entry in reversed(chain):
                 head = ledger_format.apply(head, entry_id, entry)
         except ValueError:
-            return Head()
-        return self._cache(tenant, head, generation, size)
+            return Head(), 0
+        return head, size
 
     def needs_entry(self, context: PlanContext, edits: Edits) -> bool:
         """False if there are no edits, or the head holds them and will last."""

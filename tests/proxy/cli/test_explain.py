@@ -72,6 +72,16 @@ def test_a_plan_can_be_named(start_proxy, explain):
     assert explain(plans[0], "--tenant", "another")[0] == 1
 
 
+def test_a_conversation_or_a_session_gives_its_last_miss(start_proxy, explain):
+    plans = break_the_system_prompt(start_proxy())
+    conversation = json.loads(explain(plans[0], "--json")[1])["conversation"]
+
+    for name in (conversation, f"x-prefixd-conversation: {conversation.upper()}", "one", '"one"'):
+        assert json.loads(explain(name, "--json")[1])["plan"] == plans[1]
+    assert explain("one")[1].startswith(f"Conversation {conversation}: calls 3, misses 2, failed 0, $")
+    assert explain("One")[0] == 1
+
+
 def test_captured_text_is_shown_and_cannot_steer_the_terminal(start_proxy, explain):
     break_the_system_prompt(start_proxy(capture_prompts=True), new="[red]French\x1b[2J\x9b\u202e\ud835")
 
@@ -79,6 +89,7 @@ def test_captured_text_is_shown_and_cannot_steer_the_terminal(start_proxy, expla
 
     assert "[red]French" in text
     assert "English" in text
+    assert "<U+202E>" in text
     assert not {"\x1b", "\x9b", "\u202e"} & set(text)
 
 

@@ -33,6 +33,31 @@ def test_a_prevented_miss_is_not_called_a_miss():
     assert "same tools" in explanation.advice
 
 
+@pytest.mark.parametrize(
+    ("status", "ending", "error", "words"),
+    [
+        (401, "upstream_error", "", "API key"),
+        (404, "upstream_error", "invalid", "model's name"),
+        (429, "upstream_error", "rate_limit", "upstream_rpm"),
+        (429, "upstream_error", "quota", "credit"),
+        (429, "tenant_tpm", "", "raise the limit"),
+        (400, "upstream_error", "overflow", "--max-tokens"),
+        (400, "upstream_error", "role_order", "observe"),
+        (529, "upstream_error", "overloaded", "retry_on"),
+        (502, "upstream_connect", "", "address"),
+        (200, "stream_reset", "", "send the request again"),
+        (499, "client_left_waiting", "", "timeout"),
+        (0, "fallback", "rate_limit", "did not see"),
+    ],
+)
+def test_a_failed_call_gets_the_advice_of_its_failure(status, ending, error, words):
+    explanation = told(status=status, ending=ending, error=error, reset="cold_start")
+
+    assert words in explanation.advice
+    assert ending in explanation.headline
+    assert "First request" not in explanation.headline
+
+
 def test_a_change_is_told_once_and_an_unknown_edit_by_its_name():
     change = Change("compaction", "tokens", 9000, 3000, "cp1")
 

@@ -6,6 +6,7 @@ import httpx2
 import pytest
 from fastapi import FastAPI
 
+from planners.conversation.hints import read_hints, session_digest
 from planners.diagnosis.findings import Opportunity
 from planners.draft import Change
 from providers.replies.usage import Usage
@@ -29,7 +30,7 @@ class Replica:
         self.journal = Journal(self.settings, self.store, self.writer, lambda: self.now)
         app = FastAPI()
         app.state.access = Access(self.settings)
-        app.include_router(router(self.journal.reader))
+        app.include_router(router(self.journal.reader, None))
         self.http = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost")
 
     def record(self, **fields):
@@ -190,6 +191,125 @@ async def test_opportunities_are_bounded_however_many_templates_pass(start):
     assert len((await replica.get("/opportunities/rearrange/requests", limit=1000))["requests"]) == 20 + 50
 
 
+async def test_a_period_drops_none_of_its_hours_and_says_when_it_starts(start):
+    replica = start()
+    replica.now += 3000  # ten minutes to the hour
+    for hours in (1, 6, 24, 168):
+        replica.record(time=replica.now - hours * 3600 + 5, reset="ttl_expired")
+
+    for calls, hours in enumerate((1, 6, 24, 168), 1):
+        savings = await replica.get("/savings", hours=hours)
+        assert savings["totals"]["calls"] == calls
+        assert 0 <= replica.now - hours * 3600 - savings["since"] < (60 if hours < 24 else 3600)
+        assert (await replica.get("/misses/ttl_expired/requests", hours=hours))["total"] == calls
+
+
+async def test_conversations_are_paged_sorted_and_filtered(start):
+    replica = start()
+    replica.record(conversation="old", time=replica.now - 5 * 3600, cost=9.0)
+    for number in range(230):
+        replica.record(conversation=f"c{number}", cost=number % 100 / 100)
+    replica.record(conversation="c3", reset="tools_changed", miss_cost=0.1, model="other")
+    replica.record(conversation="c4", status=429, cost=None, reset="ttl_expired")
+
+    async def listed(**query):
+        found = await replica.get("/conversations", **query)
+        return found["total"], [row["conversation"] for row in found["conversations"]]
+
+    assert await listed(offset=228) == (231, ["c1", "c0", "old"])
+    assert await listed(sort="cost", limit=3) == (231, ["old", "c199", "c99"])
+    assert await listed(sort="cost", limit=1, hours=1) == (230, ["c199"])
+    assert await listed(sort="miss_cost", limit=1) == (231, ["c3"])
+    assert await listed(cause="tools_changed") == await listed(model="other") == (1, ["c3"])
+    assert await listed(failed=True) == (1, ["c4"])
+    assert await listed(cause="ttl_expired") == (0, [])
+    choices = await replica.get("/conversations", failed=True)
+    assert (choices["models"], list(choices["causes"])) == (["m", "other"], ["tools_changed"])
+
+
+async def test_a_conversation_keeps_its_totals_and_numbers_when_calls_are_dropped(start):
+    first, second = start(journal_turns=4), start(journal_turns=4)
+    for days_ago in (1, 0):
+        for call, replica in enumerate([first, second] * 3):
+            replica.record(time=first.now - days_ago * 86_400 - 60 + call, own=call == 4)
+            await replica.journal.flush()
+
+    [listed] = (await first.get("/conversations"))["conversations"]
+    for brief in (False, True):
+        found = await first.get("/conversations/c1", brief=brief)
+
+        assert [turn["number"] for turn in found["turns"]] == [3, 4, None, 5, 8, 9, None, 10]
+        assert (found["totals"]["calls"], found["dropped"]) == (12, 4)
+        assert found["totals"].items() <= listed.items()
+
+
+async def test_a_call_counts_before_its_totals_are_written(start):
+    replica = start(journal_turns=3)
+    for _ in range(5):
+        replica.record()
+    await replica.journal.flush()
+    replica.record()
+    await replica.writer.flush()
+
+    found = (await replica.http.get("/conversations/c1")).json()
+
+    assert ([turn["number"] for turn in found["turns"]], found["totals"]["calls"]) == ([4, 5, 6], 6)
+
+
+async def test_failures_are_counted_by_kind_and_list_their_requests(start):
+    replica = start()
+    denied = [replica.record(status=status, ending="upstream_error") for status in (401, 403)]
+    replica.record(status=429, ending="upstream_error", error="quota")
+    replica.record(reset="ttl_expired")
+
+    failures = (await replica.get("/failures"))["failures"]
+    requests = (await replica.get("/failures/auth/requests"))["requests"]
+
+    rows = [(row["kind"], row["calls"], row["statuses"]) for row in failures]
+    assert rows == [("auth", 2, [401, 403]), ("quota", 1, [429])]
+    assert [(row["plan"], row["status"]) for row in requests] == [(denied[1], 403), (denied[0], 401)]
+    assert [row["reason"] for row in (await replica.get("/misses"))["causes"]] == ["ttl_expired"]
+    assert (await replica.get("/savings"))["totals"]["failed"] == 3
+
+
+async def test_tenants_are_compared_but_a_key_sees_only_its_own(start):
+    replica = start(proxy_keys=["acme:acme-key"], read_token="reader")
+    replica.record(reset="ttl_expired", opportunities=[Opportunity("ttl_expired", saving=0.125)])
+    replica.record(tenant="rival", cost=0.5)
+
+    rows = (await replica.get("/tenants", key="reader"))["tenants"]
+    own = await replica.get("/tenants", key="acme-key")
+
+    figures = [(row["tenant"], row["cost"], row["misses"], row["estimated_opportunities"]) for row in rows]
+    assert figures == [("rival", 0.5, 0, 0), ("acme", 0.25, 1, 0.125)]
+    assert ([row["tenant"] for row in own["tenants"]], own["total"]) == (["acme"], 1)
+
+
+async def test_a_session_is_found_beyond_the_list_and_only_by_its_tenant(start):
+    replica = start(journal_conversations=2, proxy_keys=["rival:rival-key"], read_token="reader")
+    plan = replica.record(sessions=(session_digest("Ticket 7"),))
+    replica.record(conversation="child", sessions=(session_digest("Ticket 7"),))
+    for number in range(5):
+        replica.record(conversation=f"later-{number}")
+
+    found = await replica.get("/search", key="reader", q=" Ticket 7 ")
+
+    assert [(row["conversation"], row["calls"]) for row in found["conversations"]] == [
+        ("child", 1),
+        ("c1", 1),
+    ]
+    for typed in ("Ticket 7", plan, "c1", "", "\0"):
+        nothing = {"plan": None, "conversations": [], "more": False}
+        assert await replica.get("/search", key="rival-key", q=typed) == nothing
+
+
+async def test_a_session_of_the_first_release_is_found_by_its_identity(start):
+    replica = start()
+    replica.record(identity=read_hints({"x-prefixd-session": "Ticket 7"}, "plan").identity[:8].hex())
+
+    assert (await replica.get("/search", q="Ticket 7"))["conversations"][0]["conversation"] == "c1"
+
+
 async def test_usage_is_kept_by_upstream_model_purpose_and_identity(start):
     replica = start()
     replica.record(identity="ann")
@@ -245,7 +365,7 @@ async def test_a_proxy_key_reads_only_its_own_tenant(start):
 
 async def test_erasing_a_conversation_leaves_no_trace_of_it(start):
     replica = start()
-    replica.record(conversation="doomed", diff="+a secret", time=replica.now - 86_400)
+    replica.record(conversation="doomed", diff="+a secret", time=replica.now - 86_400, sessions=("ab",))
     replica.record(
         conversation="doomed", diff="+a secret", reset="ttl_expired", opportunities=[Opportunity("plan")]
     )
