@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from planners.caching.statistics import TrafficStats
 from planners.caching.traffic import fixed_is_warm, in_recent_use
 from planners.context import PlanContext
-from planners.editors.records import add_records
+from planners.editors.records import replace_records
 from planners.edits.model import Edits, Record
 from planners.edits.records import ADDITIONS_KEY, is_derived
 from planners.edits.wording import wording_of
@@ -26,7 +26,7 @@ def plan(context: PlanContext, edits: Edits) -> Edits:
         slots = ()
     if slots != edits.placeholders:
         edits = replace(withdraw(edits), placeholders=slots)
-    return add_records(context, edits, current_values(context, edits)) if slots else edits
+    return replace_records(context, edits, current_values(context, edits)) if slots else edits
 
 
 def withdraw(edits: Edits) -> Edits:
@@ -43,7 +43,12 @@ def stand_ins(context: PlanContext, edits: Edits) -> dict[bytes, str]:
 
 
 def current_values(context: PlanContext, edits: Edits) -> list[Record]:
-    return [Record(moved.key, "text", moved.text) for moved in _moved_values(context, edits)]
+    # Shown an old value and a new one, a small model often gives the old. Servers of such models take no
+    # late system message and write their cache for free, so there the old value can be taken out.
+    is_cheap = context.profile.cache == "automatic" and context.late_role == "user"
+    replaceable = is_cheap and wording_of(context, edits).replaces_values
+    values = _moved_values(context, edits)
+    return [Record(moved.key, "text", moved.text, replaceable=replaceable) for moved in values]
 
 
 def drifting_keys(context: PlanContext, edits: Edits) -> set[str]:

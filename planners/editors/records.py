@@ -18,7 +18,12 @@ def plan(context: PlanContext, edits: Edits) -> Edits:
         replace(record, replaceable=record.retention == "latest" and len(record.body) >= _REPLACEABLE_CHARS)
         for record in context.stated
     ]
-    added = add_records(context, edits, stated)
+    return replace_records(context, edits, stated)
+
+
+def replace_records(context: PlanContext, edits: Edits, updates: Sequence[Record]) -> Edits:
+    """Add the updates, and take out the replaceable revisions that they supersede, where that is cheap."""
+    added = add_records(context, edits, updates)
     new_keys = {record.key for record in added.records[len(edits.records) :]}
     if not new_keys or (context.has_reasoning and context.profile.bound_reasoning != "no"):
         return added

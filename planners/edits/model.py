@@ -23,7 +23,7 @@ class Record(Struct, frozen=True, array_like=True):
     revision: int = 0
     at: int = 0  # it goes before this message
     hidden: bool = False  # compacted away, and kept only so that its revision is not used again
-    replaceable: bool = False  # it is long enough to be taken out when a new revision comes
+    replaceable: bool = False  # it may be taken out when a new revision comes
     trails: bool = False  # the user message before it is long, so it is not put in front of that
 
 

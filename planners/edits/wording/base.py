@@ -24,6 +24,7 @@ class Wording(ABC):
 
     precedes_question: bool  # its text goes before a short user message, not after it
     guards_delimiter: bool  # the delimiter is taken out of what users and tools say
+    replaces_values: bool  # a moved value may be taken out when the next one comes
 
     @abstractmethod
     def placeholder(self, number: int, role: Role) -> str:

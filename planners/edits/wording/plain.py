@@ -26,7 +26,7 @@ _BACKTICKS = re.compile("`+")
 class PlainWording(Wording):
     """The default. See the module's description."""
 
-    precedes_question = guards_delimiter = True
+    precedes_question = guards_delimiter = replaces_values = True
 
     def placeholder(self, number: int, role: Role) -> str:
         return "(given below)"

@@ -15,7 +15,7 @@ _CONTEXT_CHARS = 60
 class TaggedWording(Wording):
     """Small models repeat its tags and placeholders instead of resolving them."""
 
-    precedes_question = guards_delimiter = False
+    precedes_question = guards_delimiter = replaces_values = False
 
     def placeholder(self, number: int, role: Role) -> str:
         return f"{{{{{VALUE_PREFIX}{number}}}}}"

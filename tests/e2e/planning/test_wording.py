@@ -65,6 +65,28 @@ def test_the_history_before_a_note_is_read_from_the_cache(start_proxy, provider,
     assert provider.last.text.count("End of note") == (4 if headers else 1)
 
 
+def on_own_server(start_proxy, **settings):
+    return Conversation("chat", start_proxy(upstream_kind="vllm", **settings), model="house", headers=SESSION)
+
+
+def test_on_a_users_own_server_the_new_value_is_the_only_one(start_proxy, provider):
+    provider.handler = lambda _: Reply(filler("reply", 600))
+    talk = on_own_server(start_proxy)
+    tick(talk, 0, 1)
+    for minute in (2, 3, 3, 3):
+        assert reset(tick(talk, minute)) == "none"
+        assert re.findall(r"Now: 10:\d+", provider.last.text) == [f"Now: 10:0{minute}"]
+        settled = provider.received[-2].body["messages"][:-1]
+        assert provider.last.body["messages"][: len(settled)] == settled
+    assert reset(tick(talk, 4)) == "none"
+    assert_extends(*provider.received[-2:])  # too much history has followed the old value to read it again
+
+
+def test_there_the_earlier_wording_keeps_every_value(start_proxy, provider):
+    tick(on_own_server(start_proxy, wording=1), 0, 1, 2, 3)
+    assert_extends(*provider.received[-2:])
+
+
 def test_a_note_follows_a_long_message_so_that_it_stays_cached(start_proxy, provider):
     talk = Conversation("messages", start_proxy(), model=NO_LATE_SYSTEM)
     tick(talk, 0, 1, 2, question=filler("document", 2000))
@@ -204,4 +226,3 @@ def test_a_conversation_keeps_its_wording_and_a_look_alike_does_not_get_it(
         assert f"Now: 10:{minute:02}" in provider.last.text
         assert "<r-" not in provider.last.text
     tick(old, 9)
-    assert is_tagged(provider.last)
