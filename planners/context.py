@@ -74,6 +74,8 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
     head: Head  # the ledger entry that the request builds on
     traffic: TrafficStats | None  # of all conversations under these instructions
     novel: Reuse  # of conversations whose instructions had not been seen before
+    family: int = 0  # of such instructions that fill one template
+    family_openings: Tally = Tally()
     compaction_requested: bool
     tenant_gaps: GapStats = GapStats()  # of conversations on this model whose instructions were new
     trusts_ids: bool = True  # false once the model has given one id to two callers
@@ -129,7 +131,9 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
         return not (self.has_reasoning or self.match.repeat)
 
     def reuse_tally(self, misses: int | None) -> Tally:
-        """Under these instructions, or if they are new, under all that were."""
+        """Under these instructions, or if they are new, under those of their family, or all that were."""
+        if misses is None and self.traffic is None and self.family_openings.is_evidence:
+            return self.family_openings
         return (self.traffic.reuse if self.traffic else self.novel).tally(misses)
 
     @property

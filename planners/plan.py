@@ -54,7 +54,7 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
     prompt, sent, match = context.prompt, draft.prompt, context.match
     previous, compaction = match.previous, draft.edits.compaction
     unchanged = sent.messages is prompt.messages and sent.fixed_digest == prompt.fixed_digest
-    rearranged = draft.edits.rearranged
+    has_moved_text = draft.edits.moved_opening or (draft.edits.rearranged and draft.edits.rearranged.at)
     depth = _REWRITTEN_DEPTH if context.rewrote_history else 0
     received = outline(prompt, depth)
     lifetime = ttl.lifetime_seconds(context.profile, sent)
@@ -76,13 +76,12 @@ def _make_turn(context: PlanContext, policy: WritePolicy, draft: Draft, head: st
         asked=0,
         branches=match.branches,
         novel=context.traffic is None,
+        family=0 if previous else context.family,
         dialect=prompt.dialect.name,
         upstream=context.upstream,
         model=context.model,
         received=received,
-        sent=received
-        if unchanged
-        else outline(sent, _REWRITTEN_DEPTH if rearranged and rearranged.at else depth),
+        sent=received if unchanged else outline(sent, _REWRITTEN_DEPTH if has_moved_text else depth),
         provisional=find_provisional(context, draft),
         compaction=compaction.id if compaction else "",
         key=key_digest(sent, *draft.headers.values()),

@@ -127,7 +127,8 @@ class _Placement:
 
     def _before_moved(self) -> list[Place]:
         """Text that stands beside an earlier turn will be gone from there when it changes."""
-        if not (self.draft.edits.rearranged and self.draft.edits.rearranged.at):
+        edits = self.draft.edits
+        if not (edits.moved_opening or (edits.rearranged and edits.rearranged.at)):
             return []
         recent = reversed(range(max(0, len(self.messages) - _FLOATING_DEPTH), len(self.messages)))
         return next((self._ending(index) for index in recent if self.messages[index].is_moved), [])

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from planners.caching.gaps import GapStats
 from planners.caching.misses import Side
 from planners.caching.pauses import are_gaps_counted, with_arrival
-from planners.caching.statistics import RARE_AFTER, TRAFFIC_VERSION, Reuse, TrafficStats
+from planners.caching.statistics import RARE_AFTER, TRAFFIC_VERSION, Reuse, Tally, TrafficStats
 from planners.context import PlanContext
 from planners.conversation.turn import SHORT, Turn
 from planners.sharing.shapes import is_new_input, observe_shape
@@ -48,6 +48,14 @@ def count_novel(context: PlanContext, turn: Turn) -> Reuse | None:
     return _count_reuse(
         context.novel, context, turn, context.traffic is None, bool(previous and previous.novel)
     )
+
+
+def count_family(context: PlanContext, turn: Turn) -> Tally | None:
+    """How often the first request under such instructions is extended, if this request changes that."""
+    if not context.family:
+        return None
+    reuse = _count_reuse(Reuse(context.family_openings), context, turn, context.match.previous is None, True)
+    return reuse.opening if reuse else None
 
 
 def _count_reuse(

@@ -61,7 +61,7 @@ def choose_write_policy(context: PlanContext, sent: Prompt) -> WritePolicy:
 def find_provisional(context: PlanContext, draft: Draft) -> int | None:
     """The first message that holds text of ours which the next request may not repeat there."""
     messages, rearranged = draft.prompt.messages, draft.edits.rearranged
-    if rearranged and rearranged.beside_turn:
+    if draft.edits.moved_opening or (rearranged and rearranged.beside_turn):
         return next((index for index in reversed(range(len(messages))) if messages[index].is_moved), None)
     records = draft.edits.records
     if not records or (context.match.proven and not any(record.replaceable for record in records)):
@@ -102,6 +102,9 @@ def _lasting_prefixes(context: PlanContext, sent: Prompt, miss: Miss, shared: in
         yield from [tools_end] * (previous.sent.tools == fixed_digests(sent)[0])
     elif context.rewrote_history:
         yield Place(MESSAGES, shared - 1)
+        # If all that it rewrites is a message that we have moved, the history before that lasts.
+        newest = enumerate(sent.messages[sent.messages.newest_exchange :], sent.messages.newest_exchange)
+        yield from (Place(MESSAGES, index - 1) for index, each in newest if each.is_moved and not each.ours)
     else:  # it replaces its last few messages each time
         depth = previous.received.count - context.match.shared_messages
         ours = sum(segment.ours == "records" for segment in sent.messages[sent.messages.newest_exchange :])
@@ -148,5 +151,5 @@ def _has_new_fixed(context: PlanContext, previous: Turn, sent: Prompt) -> bool:
 def _is_asked_alone(context: PlanContext) -> bool:
     """Whether no other request is likely to bring these instructions while the cache holds them."""
     if context.traffic is None:
-        return not context.novel.opening.pays(context.profile, default=True)
+        return not context.reuse_tally(None).pays(context.profile, default=True)
     return context.traffic.is_rare and not in_recent_use(context)

@@ -2,12 +2,13 @@
 
 A sliding window, a note that floats at a fixed depth and a pruned history all change early messages, so
 nothing is found along their history. What is found here is the same conversation for the journal, for
-budgets and for placing markers. It is no proof, so no text is inherited by it.
+budgets and for placing markers. Without a session id it is no proof, so no text is inherited by it.
 """
 
 from collections.abc import Iterable
 from itertools import islice
 
+from planners.conversation.hints import Hints
 from planners.conversation.matching import SIBLINGS, Match, MatchQuery, fingerprint
 from planners.conversation.turn import SHORT, Turn
 from providers.prompt import Prompt, Segment, Segments
@@ -15,6 +16,11 @@ from providers.prompt import Prompt, Segment, Segments
 _DISTINCT_TOKENS = 16  # a shorter reply, such as "Done.", ends many conversations' requests
 _EVIDENCE_TOKENS = 40
 _NEAR = 8  # messages before the newest reply that are compared
+
+
+def uses_tails(hints: Hints) -> bool:
+    """A session id finds only requests with the same instructions. A coding agent keeps those."""
+    return hints.declared or not hints.named
 
 
 def own_tails(messages: Segments) -> list[bytes]:
@@ -52,6 +58,7 @@ def follow_tail(query: MatchQuery, along: Match, found: Iterable[Turn]) -> Match
         parent=turn,
         previous=turn,
         shared_messages=shared,
+        proven=query.hints.declared,
         generation=turn.generation,
         rivals=rivals,
     )
@@ -75,6 +82,11 @@ def _precedes(turn: Turn, prompt: Prompt) -> bool:
     common = [segment.tokens for segment in near if segment.digest[:SHORT] in turn.received.newest]
     if by_id or turn.reply_text:
         return by_id or by_text
+    # Worked examples recur in strangers' requests too, so a first request must be here with its own input.
+    if turn.calls == 1 and not any(
+        segment.digest[:SHORT] == turn.received.newest[-SHORT:] for segment in near
+    ):
+        return False
     return len(common) > 1 or sum(common) >= _EVIDENCE_TOKENS
 
 

@@ -21,6 +21,11 @@ class Outline(Struct, frozen=True, array_like=True, gc=False):
     def count(self) -> int:
         return self.settled + len(self.newest) // SHORT
 
+    def ends_with(self, segments: list[Segment]) -> bool:
+        """As far as it names its messages."""
+        digests = short_digests(segments)
+        return bool(digests) and (self.newest.endswith(digests) or digests.endswith(self.newest))
+
     def shared_messages(self, messages: Segments) -> int:
         if len(messages) < self.settled or messages.digest(self.settled) != self.settled_digest:
             return count_shared(self.first, messages[: len(self.first) // SHORT])
@@ -72,6 +77,7 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     branches: int = 1  # how many requests have continued the one before it
     presumed: bool = False  # only in format 1: its edits may hold text that was inherited without proof
     novel: bool = False  # its instructions had not been seen before
+    family: int = 0  # of such instructions, if it opened its conversation and resembled others
 
     # For the next request's observation.
     dialect: str

@@ -10,7 +10,6 @@ from math import sqrt
 from planners.compaction.triggers import find_limits
 from planners.context import PlanContext
 from planners.conversation.tails import echoes_reply
-from planners.conversation.turn import short_digests
 from planners.edits.validation import is_valid_history
 from planners.sharing.gains import is_cacheable
 from providers.profiles.prices import rates_for
@@ -39,17 +38,12 @@ def has_slid(context: PlanContext) -> bool:
     """Whether a window that is not held has moved once more, as far as the stored outline shows."""
     previous, messages = context.match.previous, context.prompt.messages
     if (
-        not (previous and previous.slides and is_sliding(context))
+        not (previous and previous.slides and is_sliding(context) and _keeps_instructions(context))
         or context.unheld
-        or context.changed_template
     ):
         return False
-    kept, named = (
-        short_digests(messages[context.match.shared_messages : messages.newest_exchange]),
-        previous.received.newest,
-    )
-    is_same_rest = bool(kept) and (named.endswith(kept) or kept.endswith(named))
-    return is_same_rest and previous.received.count > messages.newest_exchange
+    kept = messages[context.match.shared_messages : messages.newest_exchange]
+    return previous.received.ends_with(kept) and previous.received.count > messages.newest_exchange
 
 
 def could_hold(context: PlanContext) -> bool:
@@ -112,6 +106,8 @@ def _is_certain(context: PlanContext, kept: Sequence[Segment], by_id: bool, by_t
     """`by_id` and `by_text` say how the request echoes the stored one's reply."""
     if context.hints.named:
         return True
+    if context.changed_template:
+        return False  # they may name another customer
     replies = {segment.digest: segment.tokens for segment in kept if segment.role == "assistant"}
     is_unique = len(replies) >= _UNIQUE_REPLIES and sum(replies.values()) >= _UNIQUE_TOKENS
     return (by_id and context.trusts_ids) or (by_text and is_unique)
@@ -122,12 +118,23 @@ def _pays(context: PlanContext, held: Segments) -> bool:
     prompt, rates = context.prompt, rates_for(context.profile, context.prompt.tokens)
     previous = context.match.previous
     assert previous
-    if context.changed_template or (previous.upstream, previous.model) != (context.upstream, context.model):
+    if not _keeps_instructions(context) or (previous.upstream, previous.model) != (
+        context.upstream,
+        context.model,
+    ):
         return False
     window, turns = prompt.messages.tokens, sum(1 for _ in held.exchanges()) + 1
     if held.tokens > window or not is_cacheable(context, prompt.tokens) or previous.has_expired(context.now):
         return False
     return held.tokens * turns / 2 * rates.cache_read < window * (rates.cache_write - rates.cache_read)
+
+
+def _keeps_instructions(context: PlanContext) -> bool:
+    """Whether they go out as before, perhaps because what varies in them goes beside the turn."""
+    rearranged = context.head.edits.rearranged
+    return not context.changed_template or bool(
+        context.may_rearrange and rearranged and rearranged.beside_turn
+    )
 
 
 def _opening_length(messages: Segments) -> int:

@@ -9,9 +9,15 @@ from planners.conversation.window import could_hold, has_slid, turns_between_ste
 from planners.diagnosis.findings import Location, locate, name_template
 from planners.diagnosis.reach import cached_before, planned_reach
 from planners.editors.inputs import paying_arrangement
-from planners.editors.rearrange import floats, pays_beside_turn
-from planners.editors.splits import can_share_prefix
-from planners.sharing.gains import LEAST_GAIN, find_arrangement, live_overlaps, tokens_before_input
+from planners.editors.opening import find_move
+from planners.editors.rearrange import floats, pays_at_end, pays_beside_turn
+from planners.sharing.gains import (
+    LEAST_GAIN,
+    find_arrangement,
+    is_template,
+    live_overlaps,
+    tokens_before_input,
+)
 from planners.sharing.index import Sharing
 from planners.sharing.template import Arrangement, recurring_lines, related
 
@@ -54,9 +60,8 @@ def find_prospects(context: PlanContext) -> Iterator[Prospect]:
     """Settings come first, and changes to the client after them."""
     texts = list(_shared_texts(context))
     if context.may_start_text_edit:
-        for text in texts:
-            if can_share_prefix(context) and (moved := _rearranged(context, text)):
-                yield moved._replace(is_in_force=context.may_rearrange)
+        for moved in filter(None, (*(_rearranged(context, text) for text in texts), _opening_moved(context))):
+            yield moved._replace(is_in_force=context.may_rearrange)
         if held := _window_held(context):
             yield held
         if context.match.previous and not context.match.proven:
@@ -86,7 +91,20 @@ def _rearranged(context: PlanContext, text: _SharedText) -> Prospect | None:
         return None
     if text.lane == "stable" and pays_beside_turn(context, arrangement) and _could_keep_history(context):
         return _beside_turn(context, text, arrangement)
-    return text.prospect("rearrange", arrangement.constant_tokens) if arrangement.freed_tokens else None
+    pays = arrangement.freed_tokens and (text.lane == "messages" or pays_at_end(context, arrangement))
+    return text.prospect("rearrange", arrangement.constant_tokens) if pays else None
+
+
+def _opening_moved(context: PlanContext) -> Prospect | None:
+    if not (_could_keep_history(context) and (move := find_move(context))):
+        return None
+    prompt, messages = context.prompt, context.prompt.messages
+    others = prompt.fixed_tokens - messages[move.index].tokens
+    # The message that this replaces stood before the question before.
+    read, write_end = (
+        others + messages.tokens_before(end) for end in (messages.newest_exchange - 1, move.at)
+    )
+    return Prospect("rearrange", read, write_end, at=Location("messages", move.index))
 
 
 def _could_keep_history(context: PlanContext) -> bool:
@@ -106,12 +124,12 @@ def _beside_turn(context: PlanContext, text: _SharedText, arrangement: Arrangeme
 
 
 def _moved_by_client(text: _SharedText) -> Prospect | None:
-    """Only long runs of lines count, since short ones recur by chance, as does a passage in two texts."""
+    """Only long runs of lines count, since short ones recur by chance."""
     lines = text.sharing.text
     groups = groupby(lines.written, text.recurring.__contains__)
     runs = [sum(lines.tokens[number] for number in group) * recurs for recurs, group in groups]
     later = sum(run for run in runs[1:] if run >= LEAST_GAIN)
-    if not later or (text.peers == 1 and later < lines.tokens_before[-1] / 2):
+    if not later or not is_template(text.sharing, text.peers, runs[0] + later):
         return None
     return text.prospect("move_line", runs[0] + later)
 

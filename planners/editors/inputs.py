@@ -5,7 +5,7 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from planners.context import PlanContext
-from planners.editors.splits import choose_splits, takes_split, with_split
+from planners.editors.splits import can_share_prefix, choose_splits, takes_split, with_split
 from planners.edits.model import Edits, InputLayout
 from planners.sharing.gains import LEAST_GAIN, find_arrangement, gain_of_moving, is_live, tokens_before_input
 from planners.sharing.index import Sharing
@@ -40,7 +40,7 @@ def paying_arrangement(context: PlanContext, sharing: Sharing, before: float) ->
     if sharing.same and not sharing.same.constant and is_live(context, sharing.same):
         return None
     arrangement, lines = find_arrangement(sharing), sharing.text.lines
-    if not (arrangement and arrangement.moved and arrangement.freed_tokens):
+    if not (arrangement and arrangement.moved and arrangement.freed_tokens and can_share_prefix(context)):
         return None
     in_last_text = lines[arrangement.moved[0].start][:2] == lines[-1][:2]
     return (

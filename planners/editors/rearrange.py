@@ -5,6 +5,7 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from planners.context import PlanContext
+from planners.editors.splits import can_share_prefix
 from planners.edits.model import Edits, Rearrangement
 from planners.sharing.gains import LEAST_GAIN, find_arrangement, gain_of_moving, is_cacheable, is_live
 from planners.sharing.template import Arrangement, moved_text, related, repeat_arrangement
@@ -25,7 +26,7 @@ def plan(context: PlanContext, edits: Edits) -> Edits:
         return withdraw(edits)
     if (current and current.beside_turn) or pays_beside_turn(context, arrangement):
         return replace(edits, rearranged=_place_beside_turn(context, arrangement, current))
-    if current or _pays_at_end(context, arrangement):
+    if current or pays_at_end(context, arrangement):
         return replace(edits, rearranged=Rearrangement(arrangement.constant))
     return withdraw(edits)
 
@@ -67,11 +68,15 @@ def _new_arrangement(context: PlanContext) -> Arrangement | None:
     return find_arrangement(sharing)
 
 
-def _pays_at_end(context: PlanContext, arrangement: Arrangement) -> bool:
+def pays_at_end(context: PlanContext, arrangement: Arrangement) -> bool:
     """If they vary only at their end, nothing moves, and this only fixes where they are split."""
     sharing, tools = context.shared_instructions, context.prompt.prefix_tools.tokens
     assert sharing
+    if not can_share_prefix(context):
+        return False
     if not arrangement.freed_tokens:
+        if context.prompt.system.marked:
+            return False  # its marker would end up after the text that varies
         return arrangement.constant_tokens >= LEAST_GAIN and is_cacheable(
             context, tools + arrangement.constant_tokens
         )

@@ -32,8 +32,11 @@ def _kinds_and_reasons(before: Edits, after: Edits, names: tuple[str, ...]) -> I
         yield "placeholders", "a date, time or nonce was seen to vary"
     new_inputs = set(after.inputs) - set(before.inputs)
     old, new = before.rearranged, after.rearranged
-    if any(layout.moved for layout in new_inputs) or (
-        new and "rearranged" in names and (not old or old.beside_turn < new.beside_turn)
+    new_opening = after.moved_opening and after.moved_opening != before.moved_opening
+    if (
+        new_opening
+        or any(layout.moved for layout in new_inputs)
+        or (new and "rearranged" in names and (not old or old.beside_turn < new.beside_turn))
     ):
         yield "rearranged", "the same text follows a part that varies"
     if "split" in names and (new_inputs or after.splits != before.splits):

@@ -55,7 +55,8 @@ class _Rendering:
             done = compaction.cut.end
         rearranged = self.edits.rearranged
         moved_to = [rearranged.at or self.context.insertion_point] if rearranged and moved else []
-        for at in sorted({*self.records, *self.tool_changes, *moved_to}):
+        opening = self.edits.moved_opening
+        for at in sorted({*self.records, *self.tool_changes, *moved_to, *([opening.at] if opening else [])}):
             self._keep(done, at)
             done = max(done, at)
             if at in moved_to:
@@ -63,6 +64,9 @@ class _Rendering:
             self._add_records(self.records.get(at, []), self._system_fits(done))
             for change in self.tool_changes.get(at, []):
                 self._add_tool_change(change)
+            if opening and at == opening.at:
+                self._copy(opening.index, opening.index + 1)
+                self.result[-1] = replace(self.result[-1], is_moved=True)
         self._keep(done, len(self.messages))
         return self._guarded() if self.told and self.wording.guards_delimiter else self.result
 
@@ -76,6 +80,13 @@ class _Rendering:
         ]
 
     def _keep(self, start: int, end: int) -> None:
+        """All but a message that goes elsewhere."""
+        if (moved := self.edits.moved_opening) and start <= moved.index < end:
+            self._copy(start, moved.index)
+            start = moved.index + 1
+        self._copy(start, end)
+
+    def _copy(self, start: int, end: int) -> None:
         edited_to = min(end, max(start, self.edited_to))
         for index in range(start, edited_to):
             segment = self.messages[index]

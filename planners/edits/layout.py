@@ -12,7 +12,13 @@ from planners.draft import Draft
 from planners.editors.splits import takes_split
 from planners.edits.model import Edits, InputLayout
 from planners.edits.wording import standing_notice
-from planners.sharing.template import Arrangement, moved_text, repeat_arrangement
+from planners.sharing.template import (
+    Arrangement,
+    append_paragraph,
+    moved_text,
+    repeat_arrangement,
+    trim_breaks,
+)
 from providers.dialect import Dialect
 from providers.prompt import Segment, Segments
 
@@ -41,7 +47,7 @@ def lay_out_instructions(context: PlanContext, draft: Draft, arrangement: Arrang
         else:
             ending = moved_text(context.instructions, arrangement.moved)
         if ending:
-            raw = dialect.with_text(segments[-1].raw, {last: f"{constant}\n\n{ending}"})
+            raw = dialect.with_text(segments[-1].raw, {last: append_paragraph(constant, ending)})
             segments[-1] = context.segmenter.message(dialect, raw)
         cuts = {(len(segments) - 1, last): [constant.count("\n") + 1]}
         is_visible = arrangement.freed_tokens or (arrangement.moved and edits.rearranged.beside_turn)
@@ -74,7 +80,7 @@ def _lay_out_part(dialect: Dialect, raw: bytes, layout: InputLayout, marked: boo
     text, counts = part.text, layout.splits
     if layout.moved:
         constant, moved = _divide(text.split("\n"), layout.moved)
-        text, counts = f"{constant}\n\n{moved}", (constant.count("\n") + 1,)
+        text, counts = append_paragraph(constant, moved), (constant.count("\n") + 1,)
         raw = dialect.with_text(raw, {layout.part: text})
     offsets = _offsets(text, counts) if marked else []
     return ((offsets and dialect.split_text(raw, layout.part, offsets)) or [raw])[0]
@@ -84,7 +90,7 @@ def _divide(lines: list[str], ranges: Sequence[tuple[int, int]]) -> tuple[str, s
     moving = {number for start, end in ranges for number in range(start, end)}
     constant = "\n".join(line for number, line in enumerate(lines) if number not in moving)
     moved = "\n".join(lines[number] for number in sorted(moving))
-    return constant.strip("\n"), moved.strip("\n")
+    return trim_breaks(constant), trim_breaks(moved)
 
 
 def _instruction_cuts(context: PlanContext, splits: Sequence[int]) -> dict[tuple[int, int], list[int]]:
@@ -116,4 +122,5 @@ def _split(context: PlanContext, segment: Segment, part: int, counts: Sequence[i
 def _offsets(text: str, counts: Sequence[int]) -> list[int]:
     """Each piece but the first starts with its line break, and none is blank, which providers refuse."""
     ends = list(accumulate(len(line) + 1 for line in text.split("\n", max(counts))))
-    return [ends[count - 1] - 1 for count in counts if count <= len(ends) and text[ends[count - 1] :].strip()]
+    inside = (ends[count - 1] for count in counts if count <= len(ends) and text[ends[count - 1] :].strip())
+    return [end - 1 - text.endswith("\r\n", 0, end) for end in inside]

@@ -79,6 +79,13 @@ class InputLayout(Struct, frozen=True):
     marked: bool = False
 
 
+class MovedMessage(Struct, frozen=True):
+    """One of the user's messages, which is sent later than it stands."""
+
+    index: int
+    at: int  # it goes before this message
+
+
 class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """All that the prompt as sent differs by from the client's. The ledger stores these field names."""
 
@@ -98,6 +105,7 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     splits: tuple[int, ...] = ()  # hashes of the prefixes of the instructions that other requests share
     rearranged: Rearrangement | None = None
     inputs: tuple[InputLayout, ...] = ()
+    moved_opening: MovedMessage | None = None
 
     @property
     def takes_from_instructions(self) -> bool:
@@ -114,8 +122,10 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
         rearranged = self.rearranged
         if rearranged and rearranged.at > shared_messages:
             rearranged = replace(rearranged, at=0, version=0)
+        moved = self.moved_opening
         return replace(
             self,
+            moved_opening=moved if moved and moved.at < shared_messages else None,
             rearranged=rearranged,
             inputs=tuple(layout for layout in self.inputs if layout.message < shared_messages),
             compaction=compaction,

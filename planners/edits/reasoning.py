@@ -48,5 +48,9 @@ def _rewrites_prefix(before: Edits, after: Edits) -> bool:
     cut = after.compaction != before.compaction and not (after.compaction and after.compaction.items)
     withdrawn = after.records[: len(before.records)] != before.records
     unpinned = (before.pin and not after.pin) or (before.tools and before.tools != after.tools)
-    relaid = (before.rearranged, before.splits) != (after.rearranged, after.splits)
+    relaid = (before.rearranged, before.splits, before.moved_opening) != (
+        after.rearranged,
+        after.splits,
+        after.moved_opening,
+    )
     return cut or relaid or withdrawn or bool(unpinned) or after.placeholders != before.placeholders

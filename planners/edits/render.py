@@ -13,7 +13,7 @@ from planners.edits.layout import arrangement_of, lay_out_instructions
 from planners.edits.model import Edits
 from planners.edits.validation import check_history
 from planners.edits.wording import standing_notice
-from planners.sharing.template import moved_text
+from planners.sharing.template import moved_text, trim_breaks
 from providers.dialect import Dialect
 from providers.prompt import Prompt, Segment, Segments
 
@@ -32,7 +32,8 @@ def render(context: PlanContext, edits: Edits, earlier: Draft) -> Draft:
         draft = lay_out_instructions(context, draft, arrangement)
     beside_turn = arrangement and edits.rearranged and edits.rearranged.beside_turn
     moved = moved_text(context.instructions, arrangement.moved) if arrangement and beside_turn else ""
-    if edits.compaction or edits.records or edits.tool_changes or edits.stale_before or edits.inputs or moved:
+    is_relaid = edits.inputs or edits.moved_opening or moved
+    if edits.compaction or edits.records or edits.tool_changes or edits.stale_before or is_relaid:
         draft = _edit_history(context, draft, moved)
     if context.unheld:
         draft = draft.with_prompt(draft.prompt, "window_held")
@@ -71,7 +72,7 @@ def _rewrite_instructions(context: PlanContext, draft: Draft, moved: set[int]) -
     assert withheld is not None
     texts = system.rewrite(placeholders.stand_ins(context, edits), {*withheld, *moved})
     if moved:
-        texts = {place: text.strip("\n") for place, text in texts.items()}
+        texts = {place: trim_breaks(text) for place, text in texts.items()}
     if edits.placeholders and (notice := standing_notice(context, edits)):
         last = max(place for place, text in texts.items() if text.strip())
         texts[last] += f"\n\n{notice}"
@@ -113,7 +114,7 @@ def _edit_history(context: PlanContext, draft: Draft, moved: str) -> Draft:
     if edits.compaction and edits.compaction.items:
         prompt = dialect.with_compacted_items(prompt)
     present = {
-        "rearranged": any(layout.moved for layout in edits.inputs),
+        "rearranged": edits.moved_opening or any(layout.moved for layout in edits.inputs),
         "split": any(layout.marked for layout in edits.inputs),
         "compaction": edits.compaction,
         "records": any(not record.hidden for record in edits.records),

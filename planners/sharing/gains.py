@@ -9,6 +9,7 @@ from planners.sharing.text import MIN_PROMPT_TOKENS
 
 LEAST_GAIN = 200  # tokens that an edit must bring into the cache
 _DOUBT = 0.9  # our count may be a little low
+_SURE_PEERS, _SURE_SHARE = 3, 0.75
 
 
 def is_live(context: PlanContext, sketch: Sketch) -> bool:
@@ -63,10 +64,17 @@ def find_arrangement(sharing: Sharing) -> Arrangement | None:
     return infer_arrangement(sharing.text, related(sharing.others))
 
 
+def is_template(sharing: Sharing, peers: int, constant_tokens: float) -> bool:
+    """A few texts with only a part in common may just have retrieved the same passage."""
+    return peers >= _SURE_PEERS or constant_tokens >= sharing.text.tokens_before[-1] * _SURE_SHARE
+
+
 def gain_of_moving(context: PlanContext, sharing: Sharing, arrangement: Arrangement, before: float) -> float:
     """The tokens that more requests could read. `before` is the size of what precedes the text."""
     live = live_overlaps(context, sharing)
     if not live or not is_cacheable(context, before + arrangement.constant_tokens):
+        return 0
+    if not is_template(sharing, len(related(live)), arrangement.constant_tokens):
         return 0
     shared = max(sharing.text.tokens_before[overlap.prefix] for overlap in live)
     return arrangement.constant_tokens - (shared if is_cacheable(context, before + shared) else 0)

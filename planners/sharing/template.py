@@ -6,12 +6,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from planners.sharing.blocks import HEADING, Block
-from planners.sharing.index import NEIGHBOURS, Overlap, is_complete
+from planners.sharing.index import NEIGHBOURS, Overlap, Sharing, is_complete
 from planners.sharing.text import Text
 
 _QUORUM = 0.75  # of the related texts; a passage that a few of them retrieved is not constant
 _CHANCE_TOKENS = 40  # a block this short between two that vary may recur by chance
 _FRAME_TOKENS = 100  # the most constant text that goes along as the heading or the close of what moves
+_FAMILIES = 32  # for each tenant and model, which bounds their statistics
 _POINTS_DOWN = re.compile(r"(?i)\b(below|following|follows)\b")
 _POINTS_UP = re.compile(r"(?i)\b(above|preceding|foregoing)\b")
 
@@ -39,6 +40,15 @@ def recurring_lines(text: Text, overlaps: Sequence[Overlap]) -> set[int]:
     """The numbers of the written lines that most of these texts have too."""
     quorum = len(overlaps) * _QUORUM
     return {n for n in text.written if sum(text.ids[n] in overlap.lines for overlap in overlaps) >= quorum}
+
+
+def find_family(sharing: Sharing | None) -> int:
+    """One of a few numbers, which texts from one template agree on. 0 if no other resembles this one."""
+    peers = related(sharing.others) if sharing else []
+    if not (sharing and peers and (recurring := recurring_lines(sharing.text, peers))):
+        return 0
+    text = sharing.text
+    return max((len(text.lines[number].text), text.ids[number]) for number in recurring)[1] % _FAMILIES + 1
 
 
 def infer_arrangement(text: Text, overlaps: Sequence[Overlap]) -> Arrangement | None:
@@ -88,10 +98,19 @@ def moved_text(text: Text, moved: Sequence[Block]) -> str:
     pieces, end = [], None
     for block in moved:
         if end is not None and end != block.start and pieces[-1].strip():
-            pieces.append("")
+            pieces.append("\r" * pieces[-1].endswith("\r"))
         pieces += [line.text for line in text.lines[block.start : block.end]]
         end = block.end
-    return "\n".join(pieces).strip("\n")
+    return trim_breaks("\n".join(pieces))
+
+
+def trim_breaks(text: str) -> str:
+    return text.strip("\r\n")
+
+
+def append_paragraph(text: str, paragraph: str) -> str:
+    """With the line endings that the text has."""
+    return text + ("\r\n\r\n" if "\r\n" in text else "\n\n") + paragraph
 
 
 def _with_introduction(text: Text, blocks: list[Block], start: int) -> int | None:

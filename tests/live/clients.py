@@ -166,6 +166,7 @@ class Framework(Client):
     def variables(self):
         return {
             "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_BASE": f"{self.url}/v1",
             "OPENAI_API_KEY": KEY,
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": KEY,

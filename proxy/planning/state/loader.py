@@ -12,12 +12,13 @@ from planners.caching.statistics import TrafficStats
 from planners.context import PlanContext, Policy
 from planners.conversation.handover import may_gain
 from planners.conversation.matching import Match, MatchQuery, Siblings, find_match
-from planners.conversation.tails import earlier_tails, follow_tail
+from planners.conversation.tails import earlier_tails, follow_tail, uses_tails
 from planners.conversation.turn import Turn
 from planners.editors import tools
 from planners.edits.ledger_format import Head
 from planners.learned_limits import apply_limits
 from planners.sharing.index import Sharing
+from planners.sharing.template import find_family
 from providers.parsing.segmenter import Segmenter
 from providers.profiles.catalog import Catalog
 from providers.util import rawjson
@@ -77,21 +78,27 @@ class Loader:
         extends = bool(nearest) and min(places) == messages.newest_exchange
         is_settled = extends and all(turn.template == template and turn.calls > 1 for turn in nearest)
         texts = [None if is_settled else query_instructions(request, content), query_input(request, content)]
-        if hints.named:
-            last = [session_key(tenant, hints.identity, template, content.toolset)]
-        else:
-            last = [] if extends else [keys.tail(tenant, tail) for tail in earlier_tails(messages)]
+        session = [session_key(tenant, hints.identity, template, content.toolset)] if hints.named else []
+        by_tail = uses_tails(hints) and not extends
+        tails = [keys.tail(tenant, tail) for tail in earlier_tails(messages)] if by_tail else []
         own = [keys.tenant_state(tenant), keys.model(tenant, request.model), keys.traffic(tenant, template)]
-        wanted = list({*own, *places.values(), *last, *(key for text in texts if text for key in text.keys)})
+        of_texts = (key for text in texts if text for key in text.keys)
+        wanted = list({*own, *places.values(), *session, *tails, *of_texts})
         maps = dict(zip(wanted, await stores.overlay.read(wanted), strict=True))
 
         state, model, traffic = (maps[key] for key in own)
         found = [(at, unpack_siblings(maps[key])) for at, key in places.items() if maps[key]]
-        latest = [turn for key in last for turn in unpack_siblings(maps[key]).values()]
+        latest, ending_alike = (
+            [turn for key in each for turn in unpack_siblings(maps[key]).values()]
+            for each in (session, tails)
+        )
         query = MatchQuery(content.prompt, hints, content.variant, template, REPEATS_IDS not in model)
-        match, secret = await request.compute(_find_match, query, found, latest), stored_secret(state)
+        match = await request.compute(_find_match, query, found, latest, ending_alike)
         shared = [await request.compute(text.answer, maps) if text else None for text in texts]
-        seen = chain(latest, *(turns.values() for _, turns in found))
+        seen, secret = (
+            chain(latest, ending_alike, *(turns.values() for _, turns in found)),
+            stored_secret(state),
+        )
         head = await stores.ledger.load_head(tenant, match.parent.head if match.parent else "", secret, seen)
         if stores.handovers.applies_to(request) and may_gain(query, match, head.edits):
             match, head = await stores.handovers.find(request, query, match, self._segmenter) or (match, head)
@@ -113,6 +120,10 @@ class Loader:
             profile = replace(profile, window=min(listed, profile.window or listed))
         learned = unpack_limits(model, target.name, now)
         profile = apply_limits(profile, learned)
+        previous = stored.match.previous
+        family = previous.family if previous else 0
+        if not (previous or stored.traffic):
+            family = await request.compute(find_family, stored.shared_instructions)
         return PlanContext(
             prompt=await request.compute(content.prompt.counted_by, profile.images),
             system=content.system,
@@ -128,6 +139,8 @@ class Loader:
             traffic=stored.traffic,
             tenant_gaps=unpack_gaps(model),
             novel=unpack_novel(model),
+            family=family,
+            family_openings=unpack_novel(model, family).opening,
             compaction_requested=stored.compaction_requested,
             shared_instructions=stored.shared_instructions,
             shared_input=stored.shared_input,
@@ -169,12 +182,12 @@ class Loader:
         return context
 
 
-def _find_match(query: MatchQuery, found: list[tuple[int, Siblings]], latest: list[Turn]) -> Match:
-    """`latest` is a session's last request, or without a session those that end as the previous one did."""
-    if query.hints.named:
-        return find_match(query, found, next(iter(latest), None))
-    along = find_match(query, found, None)
-    return follow_tail(query, along, latest) if latest else along
+def _find_match(
+    query: MatchQuery, found: list[tuple[int, Siblings]], latest: list[Turn], ending_alike: list[Turn]
+) -> Match:
+    """`latest` holds the session's last request; `ending_alike` end as the previous request did."""
+    along = find_match(query, found, next(iter(latest), None))
+    return follow_tail(query, along, ending_alike) if ending_alike else along
 
 
 def _name_conversation(tenant: str, content: Content, match: Match) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from planners.caching.gaps import GAPS_VERSION, GapStats
 from planners.caching.pauses import uses_tenants_gaps
 from planners.caching.statistics import TRAFFIC_VERSION, Reuse, Tally, TrafficStats
-from planners.caching.traffic import count_answer, count_gaps, count_novel
+from planners.caching.traffic import count_answer, count_family, count_gaps, count_novel
 from planners.context import PlanContext
 from planners.conversation.turn import Turn
 from planners.editors.shards import shards_for
@@ -72,6 +72,10 @@ class TrafficStore:
                 keys.model(context.tenant, context.model),
                 _NOVEL,
                 _Novel(1, novel.opening, novel.after_misses),
+            )
+        if openings := count_family(context, turn):
+            self._put(
+                keys.model(context.tenant, context.model), f"{_NOVEL}:{context.family}", _Novel(1, openings)
             )
         if confirms_limits(context):
             self.save_limits(context)
@@ -135,6 +139,6 @@ def unpack_gaps(model: StoredFields) -> GapStats:
     return _unpack_gaps(model.get(_GAPS)) or GapStats()
 
 
-def unpack_novel(model: StoredFields) -> Reuse:
-    novel = _unpack_novel(model.get(_NOVEL))
+def unpack_novel(model: StoredFields, family: int | None = None) -> Reuse:
+    novel = _unpack_novel(model.get(_NOVEL if family is None else f"{_NOVEL}:{family}"))
     return Reuse(novel.tally, novel.after_misses) if novel else Reuse()

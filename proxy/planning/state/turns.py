@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from planners.context import PlanContext
 from planners.conversation.matching import CONTINUED, SIBLINGS, Siblings
-from planners.conversation.tails import own_tails
+from planners.conversation.tails import own_tails, uses_tails
 from planners.conversation.turn import TURN_VERSION, Turn
 from planners.plan import Plan
 from providers.prompt import Segments
@@ -100,7 +100,7 @@ class TurnStore:
         if context.hints.named:
             key = session_key(tenant, turn.identity, turn.template, turn.toolset)
             changes.append(overlay.put(key, _LATEST, packed, self._ttl))
-        else:
+        if uses_tails(context.hints):
             name = f"{field}.{places[0][0].hex()}"
             for tail in own_tails(messages):
                 changes.append(

@@ -30,7 +30,12 @@ class Application:
     def __init__(self, start_proxy, setup, **settings):
         self.dialect, self.model, own = setup
         self.settings = own | settings
-        self.proxy = start_proxy(**self.settings)
+        self._start = start_proxy
+        self.restart()
+
+    def restart(self):
+        self.proxy = self._start(**self.settings)
+        return self.proxy
 
     def talk(self, system=None, **options):
         return Conversation(self.dialect, self.proxy, model=self.model, system=system, **options)
@@ -38,6 +43,12 @@ class Application:
 
 def share_read(request):
     return request.usage.read / request.usage.input
+
+
+def bill_of(requests):
+    """For their input, in plain tokens."""
+    usages = (request.usage for request in requests)
+    return sum(u.plain + 0.1 * u.read + 1.25 * u.written + 0.75 * u.written_long for u in usages)
 
 
 def text_of(request, *roles):

@@ -4,7 +4,7 @@ import pytest
 
 from proxy.journal.wording import CAUSES, REMEDIES
 from tests.e2e.planning import test_opportunities as shapes
-from tests.e2e.planning.applications import EVERY_CACHE, MARKERS, RULES, Application, paragraphs
+from tests.e2e.planning.applications import EVERY_CACHE, MARKERS, RULES, Application, bill_of, paragraphs
 from tests.support import Reply, eventually
 from tests.support.cache import PromptCache
 from tests.support.plans import report
@@ -37,9 +37,7 @@ class World:
         return self.last
 
     def bill(self):
-        """In plain input tokens."""
-        usages = [request.usage for request in self.provider.received[self._first :]]
-        return sum(u.plain + 0.1 * u.read + 1.25 * u.written + 0.75 * u.written_long for u in usages)
+        return bill_of(self.provider.received[self._first :])
 
 
 def question(turn):

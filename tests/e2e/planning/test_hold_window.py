@@ -37,6 +37,12 @@ def test_most_turns_extend_the_one_before(start_proxy, provider, setup, headers)
     assert told["cost"] is None or told["cost"] < told["direct_cost"]
 
 
+def test_a_window_that_slides_only_on_some_turns_is_held(start_proxy):
+    talk = Application(start_proxy, MARKERS, hold_window=True).talk("Be brief.")
+    responses = [slide(talk, turn_text(turn), 6 if turn % 2 else 99) for turn in range(12)]
+    assert "window_held" in edits(responses[-1])
+
+
 def test_it_is_off_by_default(start_proxy, provider):
     talk = Application(start_proxy, MARKERS).talk(headers=SESSION)
     for turn in range(10):

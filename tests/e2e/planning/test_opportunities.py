@@ -32,6 +32,14 @@ def retrieval(app):
     return responses
 
 
+def replaced_opening(app):
+    talk, responses = app.talk(), []
+    for name in NAMES:
+        talk.history[:2] = [{"role": "user", "content": text} for text in (paragraphs(name, 5), RULES)]
+        responses.append(talk.say(f"About {name}?"))
+    return responses
+
+
 def window(app, **options):
     talk, responses = app.talk("Be brief.", **options), []
     for turn in range(26):
@@ -77,6 +85,7 @@ def kinds(app, response):
         (profiles, "rearrange", {"rearrange": True}),
         (batch, "rearrange", {"rearrange": True}),
         (retrieval, "rearrange", {"rearrange": True}),
+        (replaced_opening, "rearrange", {"rearrange": True}),
         (window, "hold_window", {"hold_window": True}),
         (clock_above, "plan", {"mode": "plan"}),
     ],

@@ -7,15 +7,17 @@ from tests.e2e.planning.applications import (
     MARKERS,
     RULES,
     Application,
+    bill_of,
     instructions_of,
     paragraphs,
     share_read,
     text_of,
 )
 from tests.support import Reply, assert_extends
-from tests.support.plans import edits, reset
+from tests.support.plans import edits, report, reset
 
 NAMES = ["Ada", "Grace", "Edsger", "Barbara"]
+MARK = {"cache_control": {"type": "ephemeral"}}
 
 
 @pytest.fixture(params=EVERY_CACHE)
@@ -56,6 +58,97 @@ def test_replaced_passages_go_beside_the_newest_turn(app, provider, size):
     assert reset(asked) == "none"
     assert provider.received[-2].usage.input - provider.received[-2].usage.read < 700 + 120 * size
     assert not provider.refusals
+
+
+def passages_in_the_first_message(talk, turn, passages=None):
+    """As LlamaIndex sends them to a model that it thinks takes no system prompt."""
+    passages = f"Use this:\n---\n{paragraphs(passages or f'passage{turn}', 6)}\n---"
+    talk.history[:2] = [{"role": "user", "content": text} for text in (passages, RULES)]
+    return passages, talk.say(f"Question {turn}")
+
+
+def test_a_first_message_that_is_replaced_goes_before_the_newest_question(app, provider):
+    talk = app.talk()
+    for turn in range(7):
+        passages, response = passages_in_the_first_message(talk, turn)
+        assert provider.last.text.count("Use this:") == 1
+    assert provider.last.text.startswith(RULES) and provider.last.text.endswith(f"{passages}\nQuestion 6")
+    assert (reset(response), "rearranged" in edits(response)) == ("none", True)
+    assert provider.last.usage.input - provider.last.usage.read < 750
+    report(talk.proxy, response)
+    talk.proxy = app.restart()
+    passages_in_the_first_message(talk, 7, "passage6")
+    assert_extends(*provider.received[-2:])
+
+
+def test_a_first_message_stays_if_it_is_edited_once_or_is_the_only_one(start_proxy, provider):
+    app = Application(start_proxy, MARKERS, rearrange=True)
+    once, only = (
+        app.talk(headers={"x-prefixd-session": "once"}),
+        app.talk(RULES, headers={"x-prefixd-session": "only"}),
+    )
+    for turn in range(5):
+        only.history[:1] = [{"role": "user", "content": f"Task {turn}"}][:turn]
+        responses = (
+            only.say(paragraphs(f"more{turn}", 4)),
+            passages_in_the_first_message(once, turn, str(turn > 2))[1],
+        )
+        assert not any("rearranged" in edits(response) for response in responses)
+
+
+@pytest.mark.parametrize("in_instructions", [True, False])
+def test_windows_line_endings_are_kept(start_proxy, provider, in_instructions):
+    app = Application(start_proxy, MARKERS, rearrange=True)
+    for name in NAMES:
+        text = f"For {name}.\n\n{RULES}\n\nAbout {name}.\n\n{paragraphs('more', 4)}\n".replace("\n", "\r\n")
+        app.talk(text).say("Hi") if in_instructions else app.talk().say(text)
+    constant, moved = (block.text for block in provider.last.blocks[:2])
+    assert constant == f"{RULES}\n\n{paragraphs('more', 4)}".replace("\n", "\r\n")
+    assert moved == f"\r\n\r\nFor {name}.\r\n\r\nAbout {name}."
+
+
+@pytest.mark.parametrize("setup", ["anthropic", "gpt-5.6-chat"])
+def test_a_client_that_marks_its_rules_above_what_varies_is_left_alone(start_proxy, provider, setup):
+    app = Application(start_proxy, EVERY_CACHE[setup], rearrange=True)
+    mark = MARK if setup == "anthropic" else {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    for name in NAMES * 2:
+        own = paragraphs(f"{name}{len(provider.received)}", 6)
+        app.talk([{"type": "text", "text": RULES} | mark, {"type": "text", "text": own}]).say("Hi")
+    assert [(block.text, bool(block.marker)) for block in provider.last.blocks[:2]] == [
+        (RULES, True),
+        (own, False),
+    ]
+    assert share_read(provider.last) > 0.7
+
+
+def test_nothing_moves_if_no_marker_is_left_to_share_it_by(start_proxy):
+    app = Application(start_proxy, MARKERS, rearrange=True)
+    for name in NAMES:
+        blocks = [{"type": "text", "text": text} | MARK for text in (f"For {name}.", RULES, "Hi", "there")]
+        assert "rearranged" not in edits(app.talk(blocks[:2]).say(blocks[2:]))
+
+
+def test_passages_keep_their_order_when_two_requests_retrieve_the_same_one(start_proxy):
+    app = Application(start_proxy, MARKERS, rearrange=True)
+    for name in NAMES[:2]:
+        passages = "\n\n".join(paragraphs(label, 1, words=900) for label in (name, "popular"))
+        assert "rearranged" not in edits(app.talk(passages).say("Hi")) | edits(app.talk().say(passages))
+
+
+@pytest.mark.parametrize("headers", [{}, {"x-prefixd-session": "s"}], ids=["anonymous", "named"])
+def test_a_window_under_changing_passages_is_held_only_with_an_id(start_proxy, provider, headers):
+    provider.handler = lambda _: Reply(paragraphs(f"reply{len(provider.received)}", 2))
+    talk = Application(start_proxy, MARKERS, rearrange=True, hold_window=True).talk(headers=headers)
+    for turn in range(14):
+        talk.system = f"Context:\n{paragraphs(f'passage{turn}', 4)}\n\n{RULES}"
+        del talk.history[:-16]
+        response = talk.say(paragraphs(f"question{turn}", 2))
+        assert provider.last.text.count("Context:") == 1
+    found = [each["kind"] for each in report(talk.proxy, response)["opportunities"]]
+    assert ("window_held" in edits(response), found) == (
+        (True, []) if headers else (False, ["hold_window_session"])
+    )
+    assert (bill_of([provider.last]) < 0.35 * provider.last.tokens) == bool(headers)
 
 
 def test_instructions_that_are_nothing_but_passages(start_proxy, provider):

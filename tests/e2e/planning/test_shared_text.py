@@ -41,6 +41,29 @@ def test_documents_that_never_come_again_stop_being_written(start_proxy, provide
     assert not provider.last.usage.written
 
 
+def test_a_batch_stops_being_written_though_the_tenants_chats_go_on(start_proxy, provider):
+    app = Application(start_proxy, MARKERS)
+    for name in ("Ada", "Grace", "Edsger", "Barbara", "Alan", "Radia", "Ken"):
+        talk = app.talk(f"For {name}.\n{paragraphs('chat', 14)}")
+        talk.say("Hi")
+        talk.say("More")
+        app.talk(f"Item of {name}.\n{RULES}").say("Go")
+    assert (share_read(provider.received[-2]) > 0.9, provider.last.usage.written) == (True, 0)
+
+
+def test_requests_that_pick_the_same_worked_examples_are_no_conversation(start_proxy):
+    app, ids = Application(start_proxy, MARKERS), set()
+    for picked in ("abc", "dce"):
+        talk = app.talk("Label it.", stream=True)
+        talk.history = [
+            {"role": role, "content": paragraphs(role + label, 1)}
+            for label in picked
+            for role in ("user", "assistant")
+        ]
+        ids.add(conversation(talk.say(f"Item {picked}")))
+    assert len(ids) == 2
+
+
 def test_an_attachment_is_shared_between_questions(start_proxy, provider):
     app = Application(start_proxy, MARKERS)
     source = {"type": "text", "media_type": "text/plain", "data": RULES}
@@ -178,3 +201,17 @@ def test_passages_in_a_record_replace_each_other(start_proxy, provider, setup):
     told = report(talk.proxy, response)
     assert told["reset"] == "none"
     assert told["cost"] < told["direct_cost"] * 1.3
+
+
+def test_going_direct_is_priced_with_the_records_in_the_prompt(start_proxy):
+    through, direct = (
+        Application(start_proxy, MARKERS, tenant=mode, mode=mode).talk(
+            "Be brief.", headers={"x-prefixd-session": "s"}
+        )
+        for mode in ("plan", "observe")
+    )
+    for turn in range(3):
+        passages = direct.system = paragraphs(f"passage{turn}", 30)
+        record = {"key": "context", "body": passages, "authority": "retrieved"}
+        said = report(through.proxy, through.say("And?", prefixd={"records": [record]}))["direct_cost"]
+        assert said == pytest.approx(report(direct.proxy, direct.say("And?"))["cost"], rel=0.1)
