@@ -19,6 +19,7 @@ from proxy.upstream.standalone import find_key
 
 MOST_LISTED = 3  # of a longer model list, the user must choose
 _OPAQUE = re.compile(r"[A-Za-z0-9+/=_.*]{24,}")
+_NAME = re.compile(r"[a-z\d]{0,15}(?:[_./][a-z\d]{0,15})+")  # of a field or a model
 _TELLING_CHARS = 6  # of a key
 
 
@@ -55,7 +56,7 @@ class Target:
         pieces = {key[at : at + _TELLING_CHARS] for at in range(max(1, len(key) - _TELLING_CHARS + 1))} - {""}
 
         def is_secret(word: str) -> bool:
-            tokens = (token for token in _OPAQUE.findall(word) if not (token.islower() and "_" in token))
+            tokens = (token for token in _OPAQUE.findall(word) if not _NAME.fullmatch(token))
             return any(piece in word for piece in pieces) or any(tokens)
 
         return " ".join("[hidden]" if is_secret(word) else word for word in text.split())

@@ -85,6 +85,12 @@ def test_no_key_is_printed(doctor, provider, status):
     assert not re.search(f"{KEY[:6]}|{KEY[-4:]}|{token[:8]}|in-the-query", run.report + run.toml)
 
 
+@pytest.mark.parametrize("name", ["registry.ollama.ai/library/smollm2:latest", "prompt_cache_options.ttl."])
+def test_a_long_name_in_an_error_is_not_taken_for_a_key(doctor, provider, name):
+    provider.handler = lambda request: Raw(404, {"error": {"message": f"No {name}"}})
+    assert doctor("gpt-5.4")["reply"] == f"failed: 404, No {name}"
+
+
 def test_an_address_that_does_not_answer(doctor):
     run = doctor("local", "--upstream", f"http://127.0.0.1:{free_port()}")
     assert run.status == 1 and run["address"].startswith("failed: no connection") and not run["reply"]
