@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 RUN python -m venv --without-pip /opt/prefixd
 WORKDIR /src
 COPY . .
-RUN pip --python /opt/prefixd/bin/python install --no-cache-dir --constraint requirements.lock ".[aws,google]"
+RUN pip --python /opt/prefixd/bin/python install --no-cache-dir --constraint requirements.lock ".[aws,google,otel]"
 # Fetched now, so that a container needs no route to the vocabulary's host.
 RUN TIKTOKEN_CACHE_DIR=/opt/prefixd/tiktoken \
     /opt/prefixd/bin/python -c "import tiktoken; tiktoken.get_encoding('o200k_base')"

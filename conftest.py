@@ -22,7 +22,7 @@ pytest_plugins = [
 ]
 
 _READ_BY_CLIENTS = ("PREFIXD_", "OPENAI_", "ANTHROPIC_", "CLAUDE_CODE_", "AZURE_", "AWS_")
-_READ_BY_CLIENTS += ("GOOGLE_", "GEMINI_", "VERTEX_", "CLOUD_ML_")
+_READ_BY_CLIENTS += ("GOOGLE_", "GEMINI_", "VERTEX_", "CLOUD_ML_", "OTEL_")
 
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("repeatable")

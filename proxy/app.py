@@ -16,6 +16,7 @@ from proxy.relay.headers import by_name
 from proxy.services import Services
 from proxy.settings import Settings
 from proxy.store.base import StoreError
+from proxy.tracing.spans import NO_TRACER, Tracer
 
 _PAGES = ("/", "/prefixd", "/prefixd/")
 _PROBES = ("/healthz", "/readyz", "/metrics")
@@ -56,8 +57,10 @@ class App(FastAPI):
                 raise Rejected(error.status_code, error.detail) from None
 
 
-def create_app(settings: Settings, *, clock: Callable[[], float] = time.time) -> App:
-    services = Services(settings, clock)
+def create_app(
+    settings: Settings, *, clock: Callable[[], float] = time.time, tracer: Tracer = NO_TRACER
+) -> App:
+    services = Services(settings, clock, tracer)
     app = App(services)
     app.include_router(admin.open_router(services))
     app.include_router(dashboard.router())

@@ -13,6 +13,7 @@ from providers.profiles.catalog import Catalog
 from providers.profiles.profile import Profile
 from providers.replies.reply import Reply
 from proxy.report import Report, Reporter, new_plan_id
+from proxy.tracing.spans import current_span
 
 KEEP_WARM = "keep_warm"
 
@@ -66,12 +67,17 @@ class InternalCalls:
 
     async def send(self, call: InternalCall, timeout: float) -> InternalResponse:
         """Raises `CallFailed`."""
+        with current_span().begin_call(call.dialect.name, call.report.kind, call.report.model):
+            return await self._send(call, timeout)
+
+    async def _send(self, call: InternalCall, timeout: float) -> InternalResponse:
         now, began = self._clock(), time.perf_counter()
         report = replace(call.report, plan=new_plan_id(now), time=now, status=502, ending="upstream_error")
         try:
             sent = call.dialect.with_output_limit_in(call.body, call.profile.output_limit_field)
             body = await call.client.post(call.path, sent, call.headers, timeout)
             reply = call.dialect.replies.read(body)
+            current_span().note_reply(reply)
             usage = reconcile_usage(reply, call.tokens)
             dollars = self._catalog.charge(report.kind, report.model, report.dialect, reply, usage).dollars
             report = replace(report, status=200, ending="done", usage=usage, cost=dollars)

@@ -33,6 +33,7 @@ from proxy.store import open_backend
 from proxy.store.base import Store
 from proxy.store.metered import MeteredStore
 from proxy.store.write_behind import WriteBehind
+from proxy.tracing.spans import NO_TRACER, Tracer, current_span
 from proxy.upstream.dispatch import Dispatcher
 from proxy.upstream.internal_client import background_model
 from proxy.upstream.routing import Routes
@@ -43,8 +44,8 @@ log = logging.getLogger(__name__)
 class Services:
     """All that one worker needs to serve requests."""
 
-    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
-        self.settings, self.ready = settings, False
+    def __init__(self, settings: Settings, clock: Callable[[], float], tracer: Tracer = NO_TRACER) -> None:
+        self.settings, self.tracer, self.ready = settings, tracer, False
         self.metrics = metrics = Metrics()
         self.store = store = MeteredStore(
             open_backend(settings, clock),
@@ -98,12 +99,13 @@ class Services:
             near_limit,
         )
         passthrough = Passthrough(settings, routes, holders, self.planning, dispatcher, metrics)
-        self.relay = ProxyApp(settings, self.access, planned, passthrough, metrics)
+        self.relay = ProxyApp(settings, self.access, planned, passthrough, metrics, tracer)
 
     def report(self, report: Report) -> None:
         if report.status == 200:
             self.store.quota.note_answer(report.tenant)
-        for reporter in (self.metrics.record, log_report, self.unpriced.record, self.journal.record):
+        trace = current_span().note_report
+        for reporter in (self.metrics.record, log_report, self.unpriced.record, self.journal.record, trace):
             try:
                 reporter(report)
             except Exception:
@@ -113,12 +115,13 @@ class Services:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         threading.Thread(target=warm_up, name="prices", daemon=True).start()
-        async with AsyncExitStack() as closing:  # closes in reverse, so the store goes last
-            for part in (self.store, self.writer, self.journal, self.recorder):
+        async with AsyncExitStack() as closing:  # closes in reverse, so the store goes after its users
+            for part in (self.tracer, self.store, self.writer, self.journal, self.recorder):
                 closing.push_async_callback(part.close)
             closing.push_async_callback(self.http.aclose)
             for started in (self.tenant_key, self.memory, self.planning):
-                await started.start()
+                with self.tracer.root:  # each call of its background jobs is a trace of its own
+                    await started.start()
                 closing.push_async_callback(started.close)
             for warning in await self.checkpointer.warnings():
                 log.warning("%s", warning)

@@ -48,6 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str]) -> int:
+    if "OTEL_PROPAGATORS" in os.environ:
+        from proxy.tracing.environment import load_propagators
+
+        load_propagators()
     # One command does not wait for the imports of the others.
     args = build_parser(argv[:1] if argv and argv[0] in COMMANDS else COMMANDS).parse_args(argv)
     try:

@@ -1,6 +1,7 @@
 """`prefixd serve`: run the proxy."""
 
 import argparse
+import asyncio
 import gc
 import logging
 import math
@@ -46,6 +47,7 @@ def run(args: argparse.Namespace) -> None:
     logs.configure(settings.log_level)
     _allow_many_sockets()
     _announce(settings)
+    _announce_traces()
     if settings.workers == 1:
         _serve(settings)
         return
@@ -56,10 +58,17 @@ def run(args: argparse.Namespace) -> None:
 
 def worker_app(settings: Settings) -> "App":
     """Called in each worker, once uvicorn has set its signal handlers."""
+    from proxy.tracing.environment import NoTraces, load_propagators, open_tracer
+    from proxy.tracing.spans import NO_TRACER
+
+    load_propagators()
     from proxy.app import create_app
 
     logs.configure(settings.log_level)
-    app = create_app(settings)
+    tracer = NO_TRACER
+    with suppress(NoTraces):  # it has been announced
+        tracer = open_tracer()
+    app = create_app(settings, tracer=tracer)
     stop_server = signal.getsignal(signal.SIGTERM)
 
     def drain(number: int, frame: FrameType | None) -> None:
@@ -107,6 +116,23 @@ def _announce(settings: Settings) -> None:
     log.info("starting in %s mode: base URL %s/v1, dashboard %s/prefixd/", settings.mode, origin, origin)
     if not is_loopback(settings.host) and not (settings.admin_token or settings.read_token):
         log.warning("off loopback, the admin API and the dashboard stay closed until `admin_token` is set")
+
+
+def _announce_traces() -> None:
+    """Said here, once, and not by each worker."""
+    from proxy.tracing.environment import NoTraces, find_missing_propagators, open_tracer
+    from proxy.tracing.spans import NO_TRACER
+
+    try:
+        if (tracer := open_tracer()) is NO_TRACER:
+            return
+    except NoTraces as error:
+        log.warning("no traces are exported: %s", error)
+        return
+    asyncio.run(tracer.close())
+    log.info("exporting OpenTelemetry traces")
+    if missing := find_missing_propagators():
+        log.warning("OTEL_PROPAGATORS names %s, for which no package is installed", ", ".join(missing))
 
 
 def _check_record(file: str) -> None:

@@ -46,6 +46,7 @@ from proxy.planning.state.loader import Loader
 from proxy.planning.state.stores import Stores
 from proxy.planning.state.windows import HeldWindows
 from proxy.report import Report, Reporter
+from proxy.tracing.spans import current_span
 
 _RECALL_SECONDS = 2.0
 
@@ -71,10 +72,11 @@ class Pipeline:
         attempt, verdict = attempts.UNSENT, None
         try:
             observing = call.request.parsed.hints.mode == "observe"
-            if self.windows and not observing:
-                with call.stage("hold_window"):
-                    call = await self.windows.restore(call)
-            attempt = await self._first_attempt(call, observing)
+            with current_span().begin_step("plan"):
+                if self.windows and not observing:
+                    with call.stage("hold_window"):
+                        call = await self.windows.restore(call)
+                attempt = await self._first_attempt(call, observing)
             while not attempt.refusal:
                 verdict = await sender.send(attempt.outgoing)
                 retry = isinstance(verdict, Failure) and await self._next_attempt(call, attempt, verdict)
@@ -154,7 +156,7 @@ class Pipeline:
         """None when nothing that we could change would help."""
         if not (refused.plan and refused.managed):
             return None
-        with call.stage("replan"):
+        with call.stage("replan"), current_span().begin_step("plan"):
             size = len(refused.outgoing.body)
             if remedy := await call.compute(recovery.find_remedy, refused.plan, failure, size):
                 if failure.limit:
@@ -218,6 +220,7 @@ class Pipeline:
                 diagnosis = await self._diagnose(call, attempt, bill)
                 if attempt.plan and self.capture_prompts:
                     diagnosis = await capture(self.stores.overlay, call, attempt.plan, diagnosis)
+        current_span().note_reply(outcome.reply)
         self.report(report := build_report(call, attempt, outcome, bill, diagnosis))
         if billed_later:
             self.stores.background_bills.open(outcome.reply.id, report)

@@ -35,6 +35,7 @@ from proxy.store.base import Store
 from proxy.store.provisional import ProvisionalWrites
 from proxy.store.write_behind import WriteBehind
 from proxy.tasks import Tasks
+from proxy.tracing.spans import current_span
 
 # Start-up waits for the vocabulary until the process has used this much CPU, imports included.
 _START_SECONDS = 1.5
@@ -130,7 +131,9 @@ class Planning:
         return Request(parsed, None, "", "", 0, failed)
 
     async def send(self, request: Request, target: Target, sender: Sender) -> Report:
-        return await self._pipeline.run(self._new_call(request, target), sender)
+        parsed = request.parsed
+        with current_span().begin_call(parsed.dialect.name, target.kind, target.model, stream=parsed.stream):
+            return await self._pipeline.run(self._new_call(request, target), sender)
 
     async def preview(self, request: Request, target: Target) -> Outgoing | None:
         """What a token count should be asked about, if not the request as it came."""

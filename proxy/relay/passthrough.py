@@ -29,6 +29,7 @@ from proxy.relay.request import HttpRequest
 from proxy.relay.sender import CLIENT_LEFT, restate, target_of
 from proxy.relay.watcher import ObjectWatcher
 from proxy.settings import Settings
+from proxy.tracing.spans import current_span
 from proxy.upstream.destination import Destination
 from proxy.upstream.dispatch import Dispatcher, UpstreamCall
 from proxy.upstream.routing import Routes
@@ -184,6 +185,7 @@ class Passthrough:
 
     def _account(self, incoming: HttpRequest, destination: Destination, status: int, ending: str) -> None:
         self._metrics.relayed.labels(destination.upstream.name, status, ending).inc()
+        current_span().note_ending(ending)
         log_request(
             {
                 "tenant": incoming.caller.tenant,

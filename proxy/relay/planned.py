@@ -17,6 +17,7 @@ from proxy.relay.response_cache import ResponseCache
 from proxy.relay.sender import Job, UpstreamSender
 from proxy.report import Report
 from proxy.settings import Settings
+from proxy.tracing.spans import current_span
 from proxy.upstream.destination import Destination
 from proxy.upstream.dispatch import Dispatcher
 from proxy.upstream.routing import Routes
@@ -43,9 +44,10 @@ class PlannedRelay:
 
     async def serve(self, client: Downstream, incoming: HttpRequest, body: Body) -> None:
         began = time.perf_counter()
-        request = await self._planning.read(
-            incoming.dialect, body.plain, incoming.caller.tenant, incoming.headers, incoming.route
-        )
+        with current_span().begin_step("read"):
+            request = await self._planning.read(
+                incoming.dialect, body.plain, incoming.caller.tenant, incoming.headers, incoming.route
+            )
         if incoming.action == "compact":
             request = request.as_provider_compaction()
         body.hold(request.parsed.overhead)

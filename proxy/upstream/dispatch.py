@@ -15,6 +15,7 @@ from proxy.http_client import Payload
 from proxy.metrics import Metrics
 from proxy.settings.upstreams import UpstreamSettings
 from proxy.store.base import Store, tenant_prefix
+from proxy.tracing.spans import NO_SPAN, Span, current_span
 from proxy.upstream.destination import Destination, Upstream
 from proxy.upstream.limits import Allowance, RateLimit, RetryBudget
 from proxy.upstream.transport import Response, Transport, TransportError
@@ -39,6 +40,7 @@ class UpstreamCall:
     decode: bool = True
     charged: bool = False  # its tenant's allowance has paid, so that a retry is free
     number: int = 0  # of its latest attempt, as the upstream's circuits count them
+    span: Span = NO_SPAN  # of its latest attempt
 
 
 class Dispatcher:
@@ -64,21 +66,24 @@ class Dispatcher:
             message = f"Upstream {upstream.name} keeps failing, so prefixd is resting it."
             raise Busy(503, message, "circuit_open", wait)
         call.number = upstream.circuits.begin(model, call.tenant)
-        release = partial(upstream.circuits.end, model, call.number)
+        release, span = partial(upstream.circuits.end, model, call.number), NO_SPAN
         try:
             await self._admit(call)
-            release = partial(_release, upstream, model, call.number)
-            headers = call.headers
+            call.span = span = current_span().begin_attempt(call.method, call.url)
+            release = partial(_release, upstream, model, call.number, span)
+            headers = span.propagate(call.headers)
             if account := call.destination.account:  # last, since a signature holds its time
                 body = call.body if isinstance(call.body, bytes) else b""
                 headers = await account.authorise(call.method, call.url, headers, body)
             response = await self._transport.open(
                 call.method, call.url, headers, call.body, decode=call.decode
             )
-        except BaseException:
+        except BaseException as error:
+            span.note_failure(error.kind if isinstance(error, TransportError) else type(error).__name__)
             release()
             raise
         response.on_close = release
+        span.note_status(response.status)
         upstream.circuits.record_connection()
         self._publish_state(upstream)
         return response
@@ -90,6 +95,7 @@ class Dispatcher:
     def record_failure(self, call: UpstreamCall, failure: Failure | TransportError) -> None:
         upstream, model = call.destination.upstream, call.destination.model
         self._metrics.upstream_failures.labels(upstream.name, failure.kind).inc()
+        call.span.note_failure(failure.kind)
         if isinstance(failure, TransportError) or failure.kind in _UPSTREAMS_FAULT:
             connected = failure.kind != "connect"
             upstream.circuits.record_failure(model, call.tenant, call.number, connected=connected)
@@ -151,9 +157,10 @@ class Dispatcher:
             self._metrics.set_circuit_state(upstream.name, upstream.circuits.state())
 
 
-def _release(upstream: Upstream, model: str, number: int) -> None:
+def _release(upstream: Upstream, model: str, number: int, span: Span) -> None:
     upstream.circuits.end(model, number)
     upstream.concurrency.release()
+    span.stop()
 
 
 def _retry_after(headers: Mapping[str, str], now: float) -> float | None:

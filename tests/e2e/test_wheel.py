@@ -99,6 +99,8 @@ def test_every_imported_library_is_a_declared_dependency():
 
 
 def test_serving_imports_no_optional_library():
-    loaded = "import sys, proxy.cli, proxy.app; print(*sys.modules)"
+    loaded = "import sys, proxy.cli, proxy.app, proxy.tracing.environment as tracing; "
+    loaded += "tracing.open_tracer(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", loaded], cwd=ROOT, text=True).split()
-    assert "proxy.app" in modules and {"botocore", "google.auth", "mcp"}.isdisjoint(modules)
+    optional = {"botocore", "google.auth", "mcp", "opentelemetry.sdk", "opentelemetry.exporter"}
+    assert "proxy.app" in modules and optional.isdisjoint(modules)

@@ -56,12 +56,12 @@ class _PostponedRoutes:
         return serve
 
 
-def make_app(settings, clock=time.time):
+def make_app(settings, clock=time.time, **parts):
     routes = _PostponedRoutes()
     with patch.object(
         APIRouter, "add_api_route", lambda *given, **options: routes.declare(*given, **options)
     ):
-        app = create_app(Settings(**settings), clock=clock)
+        app = create_app(Settings(**settings), clock=clock, **parts)
 
     def openapi():
         routes.add(lambda route: True)
