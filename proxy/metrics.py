@@ -72,6 +72,8 @@ class Metrics:
         self._pauses = counter(
             "pause_dollars", "What the long lifetime and keep-warm cost and saved.", "effect"
         )
+        for effect in ("saved", "cost"):
+            self._pauses.labels(effect)  # from zero, so that the first of either is an increase
         self._own_calls = counter("own_calls", "prefixd's own calls, by job.", "job", "status")
         self._unpriced = counter("unpriced_requests", "Successful calls whose model has no price.", *call)
 

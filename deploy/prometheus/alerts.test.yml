@@ -146,6 +146,37 @@ tests:
             exp_annotations:
               summary: Over an hour, a model cost 5% and a dollar more than the estimate for going direct.
 
+  - name: cover for pauses alerts until it has repaid its cost
+    interval: 1m
+    input_series:
+      - {series: 'prefixd_pause_dollars_total{effect="cost"}', values: 0+0.1x150}
+      - {series: 'prefixd_pause_dollars_total{effect="saved"}', values: 0x120 30x30}
+    alert_rule_test:
+      - alertname: PrefixdPauseCoverLoses
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Over a day, cover for pauses cost a dollar and a tenth more than it saved. Consider --no-long-ttl, or fewer keep-warm calls.
+      - alertname: PrefixdPauseCoverLoses
+        eval_time: 150m
+
+  - name: a large opportunity alerts, and one that is small or pays as much for writes does not
+    interval: 1m
+    input_series:
+      - {series: 'prefixd_cost_dollars_total{model="a"}', values: 0+1x30}
+      - {series: 'prefixd_opportunity_dollars_total{kind="rearrange", effect="saved"}', values: 0+0.5x30}
+      - {series: 'prefixd_opportunity_dollars_total{kind="session", effect="saved"}', values: 0+0.1x30}
+      - {series: 'prefixd_opportunity_dollars_total{kind="plan", effect="saved"}', values: 0+0.5x30}
+      - {series: 'prefixd_opportunity_dollars_total{kind="plan", effect="cost"}', values: 0+0.4x30}
+    alert_rule_test:
+      - alertname: PrefixdCouldSaveMore
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {kind: rearrange, severity: info}
+            exp_annotations:
+              summary: Over an hour, one remedy would have saved a dollar and a fifth of the bill. prefixd explain says what to change.
+
   - name: a fall alerts and a steady rate does not
     interval: 1m
     input_series:

@@ -87,6 +87,26 @@ groups:
         annotations:
           summary: Over an hour, a model cost 5% and a dollar more than the estimate for going direct.
 
+      - alert: PrefixdPauseCoverLoses
+        expr: |
+          sum(increase(prefixd_pause_dollars_total{effect="cost"}[1d]))
+            > 1.1 * sum(increase(prefixd_pause_dollars_total{effect="saved"}[1d])) + 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Over a day, cover for pauses cost a dollar and a tenth more than it saved. Consider --no-long-ttl, or fewer keep-warm calls.
+
+      - alert: PrefixdCouldSaveMore
+        expr: |
+          sum by (kind) (
+            increase(prefixd_opportunity_dollars_total{effect="saved"}[1h])
+              or -increase(prefixd_opportunity_dollars_total{effect="cost"}[1h])
+          ) > scalar(0.2 * sum(increase(prefixd_cost_dollars_total[1h])) + 1)
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Over an hour, one remedy would have saved a dollar and a fifth of the bill. prefixd explain says what to change.
+
       - alert: PrefixdHitRateFell
         expr: |
           model:prefixd_cache_hit:ratio15m < 0.5 * avg_over_time(model:prefixd_cache_hit:ratio15m[6h])
