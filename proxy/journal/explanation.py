@@ -40,7 +40,7 @@ def describe(kind: str, calls: int, tokens: int, at: Location | None) -> str:
     """One sentence on the calls that had an opportunity. `tokens` is their sum."""
     title, each = remedy(kind).title, " each" * (calls > 1)
     these = f"{calls:,} call{'s' * (calls > 1)}"
-    place = f", from {_place(at)} on" if at and at.lane else ""
+    place = f", from {name_place(at)} on" if at and at.lane else ""
     if kind == "under_minimum" and tokens:
         return f"{title}: {these} repeated {tokens // calls:,} tokens{each}."
     return (
@@ -50,11 +50,13 @@ def describe(kind: str, calls: int, tokens: int, at: Location | None) -> str:
     )
 
 
-def _place(at: Location) -> str:
+def name_place(at: Location) -> str:
     names = {
         "stable": "the system prompt" + f"'s block {at.segment}" * bool(at.segment),
         "tools": f"tool {at.segment}",
     }
+    if at.segment is None:
+        return LANES.get(at.lane, "")
     segment = names.get(at.lane, f"message {at.segment}")
     return f"line {at.line} of {segment}" if at.line else segment
 

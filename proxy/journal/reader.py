@@ -94,13 +94,13 @@ class Reader:
                 return found
         return []
 
-    async def plan(self, tenant: str | None, plan: str) -> Report | None:
+    async def plan(self, tenant: str | None, plan: str, time: float | None = None) -> Report | None:
+        """Our own calls on a plan's behalf can carry its id. Without a `time`, the client's call is meant."""
         for name in await self.tenants(tenant):
             pages = await self._store.read([keys.plans(name, day, plan) for day in self.days()])
             for conversation in (page[plan].decode() for page in pages if plan in page):
                 found = await self._reports(name, conversation or plan, f"{conversation}/{plan}/")
-                # Our own calls on a plan's behalf can carry its id.
-                return min(found, key=lambda report: report.own, default=None)
+                return min(found, key=lambda report: (report.time != time, report.own), default=None)
         return None
 
     async def session(self, tenant: str | None, session: str) -> list[tuple[str, str]]:

@@ -173,12 +173,12 @@ def _call_routes(reader: Reader, read_compaction: ReadCompaction) -> APIRouter:
         return {"changes": views.audit(await _history(reader, tenant, conversation))}
 
     @routes.get("/plans/{plan}")
-    async def plan(tenant: AnyTenant, plan: str) -> Row:
-        return views.plan(await _report(reader, tenant, plan))
+    async def plan(tenant: AnyTenant, plan: str, time: float | None = None) -> Row:
+        return views.plan(await _report(reader, tenant, plan, time))
 
     @routes.get("/plans/{plan}/digest")
-    async def digest(tenant: AnyTenant, plan: str) -> Response:
-        report = await _report(reader, tenant, plan)
+    async def digest(tenant: AnyTenant, plan: str, time: float | None = None) -> Response:
+        report = await _report(reader, tenant, plan, time)
         if not report.compacted:
             raise HTTPException(404, "This call did not compact its conversation.")
         if not (compaction := await read_compaction(report.tenant, report.ledger_head)):
@@ -210,7 +210,7 @@ async def _history(reader: Reader, tenant: str | None, conversation: str) -> His
     raise HTTPException(404, "No such conversation is on record.")
 
 
-async def _report(reader: Reader, tenant: str | None, plan: str) -> Report:
-    if report := await reader.plan(tenant, plan):
+async def _report(reader: Reader, tenant: str | None, plan: str, time: float | None) -> Report:
+    if report := await reader.plan(tenant, plan, time):
         return report
     raise HTTPException(404, "No such plan is on record.")

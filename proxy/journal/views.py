@@ -7,12 +7,12 @@ from typing import Any, Literal
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
-from planners.diagnosis.findings import Opportunity
+from planners.diagnosis.findings import Location, Opportunity
 from planners.edits.model import Compaction
 from proxy.journal.activity import Activity
 from proxy.journal.conversations import Filter, History, total
 from proxy.journal.diffs import mark_diff
-from proxy.journal.explanation import describe, explain
+from proxy.journal.explanation import describe, explain, name_place
 from proxy.journal.failures import FAILURES, failure_kind
 from proxy.journal.opportunities import Entry, Example, rank
 from proxy.journal.search import Found
@@ -128,7 +128,7 @@ def list_opportunities(rows: Sequence[Row], before_id: str = "prefixd explain") 
 def example(found: Example | Opportunity) -> Row:
     row = asdict(found)
     at, saving = row.pop("at"), row.pop("saving")
-    return row | asdict(at) | {"estimated_savings": saving}
+    return row | asdict(at) | {"place": name_place(at), "estimated_savings": saving}
 
 
 def conversations(activities: Sequence[Activity], wanted: Filter, order: Order, page: slice) -> Row:
@@ -216,6 +216,7 @@ def plan(report: Report) -> Row:
         "changes": [asdict(change) for change in report.changes],
         "opportunities": [*map(example, report.opportunities)],
         "spans": [asdict(span) for span in report.spans],
+        "place": name_place(Location(report.broke_lane, report.broke_segment, report.broke_line)),
         "marked_diff": to_builtins(mark_diff(report.diff)),
         "failed": bool(figures["failed"]),
         "failure": failure_kind(report) if failed(report) else None,

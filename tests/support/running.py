@@ -105,6 +105,11 @@ class RunningProxy(Endpoint):
         """Its result, from the proxy's own event loop."""
         return asyncio.run_coroutine_threadsafe(coroutine, self._server.loop).result(PATIENCE)
 
+    def block_at(self, gate):
+        """Hangs the proxy until the gate opens: it takes connections, and answers nothing."""
+        self._server.loop.call_soon_threadsafe(gate.hold)
+        gate.wait_until_reached()
+
     def flush(self):
         """Writes now what the proxy would write within a second."""
         self.run(self.app.services.journal.flush())

@@ -1,4 +1,9 @@
-// The admin API, and the page's own addresses. The tenant filter follows every link and call.
+// Calls to the admin API, with the token that this tab holds.
+
+import { withQuery } from "./address.js";
+
+const PATIENCE_MS = 60_000;
+let reads = new AbortController();
 
 export class ApiError extends Error {
   constructor(status, message) {
@@ -7,25 +12,33 @@ export class ApiError extends Error {
   }
 }
 
-export function here() {
-  const [path, query] = location.hash.slice(2).split("?");
-  const [page, id = ""] = path.split("/");
-  return { page, id, query: Object.fromEntries(new URLSearchParams(query)) };
+export const token = {
+  get: () => sessionStorage.getItem("token"),
+  set: (value) => sessionStorage.setItem("token", value),
+  forget: () => sessionStorage.removeItem("token"),
+};
+
+/** Frees the browser's few connections of what an earlier page is still waiting for. */
+export function cancelReads() {
+  reads.abort();
+  reads = new AbortController();
 }
 
-function address(path, query) {
-  const given = Object.entries({ tenant: here().query.tenant, ...query }).filter(([, value]) => value);
-  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+export async function get(path, query) {
+  const signal = AbortSignal.any([reads.signal, AbortSignal.timeout(PATIENCE_MS)]);
+  return (await call(path, query, { signal })).json();
 }
 
-export const link = (path, query) => address(`#/${path}`, query);
+export async function send(method, path, query, body) {
+  const options = { method, body: JSON.stringify(body), signal: AbortSignal.timeout(PATIENCE_MS) };
+  return (await call(path, query, options)).json();
+}
 
-export const get = async (path, query) => (await fetchOk(path, query)).json();
-
-export async function fetchOk(path, query) {
-  const token = sessionStorage.getItem("token");
-  const response = await fetch(address(`v1/${path}`, query), {
-    headers: token ? { authorization: `Bearer ${token}` } : {},
+export async function call(path, query, options) {
+  const headers = token.get() ? { authorization: `Bearer ${token.get()}` } : {};
+  const response = await fetch(withQuery(`v1/${path}`, query), { headers, ...options }).catch((error) => {
+    const what = error.name === "TimeoutError" ? "did not answer in time." : "cannot be reached. Is it running?";
+    throw new ApiError(0, `prefixd ${what}`);
   });
   if (response.ok) return response;
   const { detail, error } = await response.json().catch(() => ({}));

@@ -2,22 +2,26 @@
 
 import { el } from "./dom.js";
 
-const recipes = new WeakMap();
-
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 /** A place for a chart. `recipe` runs once it is on the page, and again when the theme changes. */
-export function chart(label, recipe, size = "") {
-  const canvas = el("canvas", { role: "img", ariaLabel: label });
-  recipes.set(canvas, recipe);
-  return el(`div.chart.${size}`, canvas);
-}
+export const chart = (label, recipe, size = "") =>
+  el(`div.chart.${size}`, { key: label }, el("canvas", { role: "img", ariaLabel: label, recipe }));
 
+/** A chart that is already drawn keeps what the reader has switched off in its legend. */
 export function drawCharts() {
-  Object.values(Chart.instances).forEach((old) => old.destroy());
-  Chart.defaults.color = colour("muted");
+  for (const old of Object.values(Chart.instances)) if (!old.canvas.isConnected) old.destroy();
   Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
-  for (const canvas of document.querySelectorAll("canvas")) new Chart(canvas, configure(recipes.get(canvas)()));
+  for (const canvas of document.querySelectorAll("canvas")) {
+    const [drawn, { data, options }] = [Chart.getChart(canvas), configure(canvas.recipe())];
+    if (drawn) {
+      const isHidden = new Map(drawn.data.datasets.map(({ label }, index) => [label, !drawn.isDatasetVisible(index)]));
+      for (const dataset of data.datasets) dataset.hidden = isHidden.get(dataset.label) ?? dataset.hidden;
+      Object.assign(drawn, { data, options }).update();
+    } else {
+      new Chart(canvas, { data, options });
+    }
+  }
 }
 
 export const bars = (label, data, name) => ({
@@ -32,8 +36,9 @@ export const line = (label, data, name, options) => ({
 
 /** `format` words the left axis. With `shares`, a right axis runs to 100%. */
 function configure({ labels, datasets, format, shares, tooltip, onPick }) {
+  const color = colour("muted");
   const axis = (words) => ({
-    beginAtZero: true, border: { display: false }, ticks: { maxTicksLimit: 6, callback: words },
+    beginAtZero: true, border: { display: false }, ticks: { maxTicksLimit: 6, callback: words, color },
   });
   const label = ({ dataset, raw }) => ` ${dataset.label}: ${(dataset.yAxisID === "share" ? shares : format)(raw)}`;
   const byIndex = (a, b) => a.datasetIndex - b.datasetIndex;
@@ -44,15 +49,16 @@ function configure({ labels, datasets, format, shares, tooltip, onPick }) {
       maintainAspectRatio: false,
       interaction: { mode: "index", intersect: false },
       onClick: (_, [point]) => point && onPick?.(point.index),
+      onHover: ({ chart: { canvas } }, [point]) => (canvas.style.cursor = point && onPick ? "pointer" : ""),
       scales: {
-        x: { stacked: true, grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 28 } },
+        x: { stacked: true, grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 28, color } },
         y: { ...axis(format), stacked: true, grid: { color: colour("line") } },
         ...(shares && { share: { ...axis(shares), max: 1, position: "right", grid: { display: false } } }),
       },
       plugins: {
         legend: {
           position: "bottom",
-          labels: { usePointStyle: true, boxWidth: 8, boxHeight: 8, padding: 14, sort: byIndex },
+          labels: { usePointStyle: true, boxWidth: 8, boxHeight: 8, padding: 14, sort: byIndex, color },
         },
         tooltip: { padding: 10, itemSort: byIndex, filter: ({ raw, dataset }) => raw != null && !dataset.isMark, callbacks: { label, ...tooltip } },
       },

@@ -1,3 +1,5 @@
+// Numbers, money and times as text.
+
 const NONE = "–";
 const number = (value, options) => (value == null ? NONE : value.toLocaleString("en-US", options));
 
@@ -5,6 +7,7 @@ export const count = (value) => number(value);
 export const short = (value) => number(value, { notation: "compact", maximumSignificantDigits: 3 });
 export const percent = (share) => number(share, { style: "percent", maximumFractionDigits: 0 });
 export const plural = (value, one, many = `${one}s`) => `${count(value)} ${value === 1 ? one : many}`;
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const tone = (amount) => (amount > 0 ? "good" : amount < 0 ? "bad" : "");
 
 export function dollars(amount) {
@@ -17,4 +20,6 @@ const DAY = { month: "short", day: "numeric" };
 const MINUTE = { hour: "2-digit", minute: "2-digit" };
 
 export const moment = (seconds) => date(seconds, { ...DAY, ...MINUTE, second: "2-digit" });
+export const minute = (seconds) => date(seconds, { ...DAY, ...MINUTE });
+export const clock = (seconds) => date(seconds, { ...MINUTE, second: "2-digit" });
 export const tick = (seconds, step) => date(seconds, step > 3600 ? { ...DAY, ...MINUTE } : MINUTE);

@@ -1,97 +1,118 @@
-import { ApiError, here, link } from "./api.js";
+// Loads the page that the address names, and keeps it current.
+// A page is a function of the address and the proxy's status. It gives { name, content, reveal }, where
+// `reveal` selects the part that a change of the query is about.
+
+import { here, link } from "./address.js";
+import { cancelReads, get } from "./api.js";
 import { drawCharts } from "./charts.js";
-import { checkpointPage } from "./checkpoint.js";
-import { conversationPage } from "./conversation.js";
-import { conversationsPage } from "./conversations.js";
-import { el, muted, oneFieldForm, withCode } from "./dom.js";
-import { memoryPage } from "./memory.js";
-import { overviewPage } from "./overview.js";
+import { $, el, muted, withCode } from "./dom.js";
+import { clock } from "./format.js";
+import { checkpointPage } from "./pages/checkpoint.js";
+import { conversationPage } from "./pages/conversation.js";
+import { conversationsPage } from "./pages/conversations.js";
+import { memoryPage } from "./pages/memory.js";
+import { overviewPage } from "./pages/overview.js";
+import { requestPage } from "./pages/request.js";
+import { causePage, failurePage, opportunityPage } from "./pages/requests.js";
+import { searchPage } from "./pages/search.js";
+import { signInPage } from "./pages/sign-in.js";
+import { tenantsPage } from "./pages/tenants.js";
+import { showHeader } from "./shell/header.js";
+import { patch } from "./shell/patch.js";
+import { currentEntry, focusPage, keepingFocus, rememberPlace, restorePlace, reveal } from "./shell/place.js";
+import "./shell/theme.js";
 
 const REFRESH_MS = 10_000;
-const PAGES = {
-  "": overviewPage,
+const SLOW_MS = 5_000;
+const PAGES = new Map(Object.entries({
+  opportunity: opportunityPage,
+  cause: causePage,
+  failure: failurePage,
+  request: requestPage,
+  search: searchPage,
   conversations: conversationsPage,
   conversation: conversationPage,
   checkpoint: checkpointPage,
+  tenants: tenantsPage,
   memory: memoryPage,
-};
-const $ = (selector) => document.querySelector(selector);
-const scrollers = () => [...document.querySelectorAll(".scroll")];
-let newest = 0;
-let shown;
+}));
 
-async function render({ refresh = false } = {}) {
+let shown = {};
+let newest = 0;
+let timer;
+
+async function load() {
   const turn = ++newest;
   const place = here();
-  let content, notice;
+  const entry = currentEntry();
+  const isRefresh = entry === shown.entry && shown.time !== undefined;
+  cancelReads();
+  document.body.dataset.loading = isRefresh ? "refresh" : "page";
+  wait(SLOW_MS, () => warn("prefixd is not answering. Still waiting."));
+  let status, page, problem;
   try {
-    content = await (PAGES[place.page] ?? overviewPage)(place);
+    status = await get("status");
+    page = await (PAGES.get(place.page) ?? overviewPage)(place, status);
   } catch (error) {
-    if (error.status === 401) content = [signIn(error)];
-    else if (refresh) notice = `These figures are not current: ${describe(error)}`;
-    else content = [el("section.card.narrow", el("h2", "This page could not be loaded"), muted(describe(error)))];
+    problem = error;
   }
   if (turn !== newest) return;
-  Object.assign($("#notice"), { hidden: !notice, textContent: notice ?? "" });
-  if (content) show(content, place);
-}
-
-function show(content, { page, id, query }) {
-  const same = shown === `${page}/${id}`;
-  const offsets = same ? scrollers().map((box) => [box.scrollLeft, box.scrollTop]) : [];
-  shown = `${page}/${id}`;
-  $("main").replaceChildren(...content.filter(Boolean));
-  drawCharts();
-  scrollers().forEach((box, index) => box.scrollTo(...(offsets[index] ?? [0, 0])));
-  if (!same) scrollTo(0, 0);
-  for (const tab of document.querySelectorAll("nav a")) {
-    const target = tab.hash.slice(2).split("?")[0];
-    tab.href = link(target);
-    tab.ariaCurrent = [page, `${page}s`].includes(target) ? "page" : null;
+  delete document.body.dataset.loading;
+  wait(REFRESH_MS, refresh);
+  if (problem?.status === 401) {
+    clearTimeout(timer);
+    showHeader(place, null);
+    show(signInPage(problem), { entry, key: "sign-in" });
+  } else if (problem && isRefresh) {
+    warn(problem.message);
+  } else if (problem || page) {
+    if (status) showHeader(place, status);
+    if (problem) show(errorPage(problem), { entry, key: "error" });
+    else show(page, { entry, key: `${place.page}/${place.id}`, time: Date.now() / 1000 });
   }
-  Object.assign($("#tenant"), { hidden: !query.tenant, textContent: `tenant ${query.tenant} ×` });
 }
 
-const describe = (error) => (error instanceof ApiError ? error.message : `${error.message}. Is prefixd running?`);
-
-function signIn(error) {
-  const refused = sessionStorage.getItem("token") !== null;
-  sessionStorage.removeItem("token");
-  const field = {
-    type: "password", autocomplete: "off", ariaLabel: "Token", required: true, pattern: "[ -~]+", autofocus: true,
-  };
-  return el(
-    "section.card.narrow",
-    el("h2", "Enter a token"),
-    el("p", "Use the read token, the admin token or a proxy key. It is kept until this tab closes."),
-    oneFieldForm(field, "Open", (token) => {
-      sessionStorage.setItem("token", token);
-      render();
-    }),
-    refused && el("p.bad", { role: "alert" }, "That token was refused. ", withCode(error.message)),
-  );
-}
-
-function applyTheme() {
-  const theme = localStorage.getItem("theme") ?? (systemDark.matches ? "dark" : "light");
-  document.documentElement.dataset.theme = theme;
-  $("#theme").textContent = theme === "dark" ? "Light theme" : "Dark theme";
+function show({ name, content, reveal: part }, view) {
+  const [main, nodes] = [$("main"), content.filter(Boolean)];
+  const [isSamePage, isSameEntry] = [view.key === shown.key, view.entry === shown.entry];
+  if (!isSameEntry) rememberPlace(shown.entry);
+  if (isSamePage) keepingFocus(() => patch(main, nodes));
+  else main.replaceChildren(...nodes);
   drawCharts();
+  document.title = `${name} · prefixd`;
+  $("#notice").hidden = true;
+  const isFirst = !shown.key;
+  shown = view;
+  if (isSamePage && isSameEntry) return;
+  for (const form of main.querySelectorAll("form")) form.reset();
+  if (!isSamePage) {
+    scrollTo(0, 0);
+    if (!isFirst || $("#token")) focusPage();
+  }
+  if (!restorePlace(view.entry)) reveal(part);
 }
 
-/** A refresh would take away what the reader is typing, selecting or reading. */
-const isBusy = () =>
-  document.hidden ||
-  !getSelection().isCollapsed ||
-  $("main :focus-visible, main input[type=password], main details[open], main canvas:hover");
+function warn(reason) {
+  const age = shown.time ? `These figures are not current: they are from ${clock(shown.time)}. ` : "";
+  const notice = $("#notice");
+  if (notice.textContent !== age + reason) notice.textContent = age + reason; // or it would be read out again
+  notice.hidden = false;
+}
 
-const systemDark = matchMedia("(prefers-color-scheme: dark)");
-systemDark.addEventListener("change", applyTheme);
-$("#theme").addEventListener("click", () => {
-  localStorage.setItem("theme", document.documentElement.dataset.theme === "dark" ? "light" : "dark");
-  applyTheme();
-});
-addEventListener("hashchange", () => render());
-setInterval(() => isBusy() || render({ refresh: true }), REFRESH_MS);
-applyTheme();
-render();
+function errorPage({ status, message }) {
+  const name = status === 404 ? "Not on record" : "This page could not be loaded";
+  const back = el("a", { href: link("", { tenant: null }) }, "Go to the overview");
+  return { name, content: [el("section.card.narrow", el("h1", name), muted(withCode(message)), el("p", back))] };
+}
+
+function wait(delay, then) {
+  clearTimeout(timer);
+  timer = setTimeout(then, delay);
+}
+
+const refresh = () => document.hidden || document.body.dataset.loading || load();
+
+addEventListener("hashchange", load);
+addEventListener("outdated", load); // sent after signing in or out, and after an edit
+document.addEventListener("visibilitychange", refresh);
+load();

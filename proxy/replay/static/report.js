@@ -74,7 +74,7 @@ const opportunities = () => table(summary.opportunities.slice(0, MOST_ROWS), [
   ["Model", (row) => row.model],
   ["What was found", (row) => row.summary, "prose"],
   ["What to change", (row) => withCode(row.advice), "prose"],
-  ["Example", (row) => row.examples[0]?.plan ?? ""],
+  ["Example", (row) => row.examples[0]?.plan ?? "", "wide"],
 ]);
 
 function turnChart(rows, tallest) {

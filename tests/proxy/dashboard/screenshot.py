@@ -6,6 +6,7 @@ Run it as `pytest tests/proxy/dashboard/screenshot.py`; an ordinary test run doe
 import random
 import shutil
 from datetime import UTC, datetime
+from itertools import cycle
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -49,13 +50,36 @@ def researcher(proxy, provider, chance, clock):
         yield
 
 
+def ticket_batch(proxy, provider, chance, clock):
+    """Puts each ticket above the criteria that all share."""
+    for _ in range(chance.randint(10, 16)):
+        text = f"Ticket {chance.randrange(10**6)}: I was charged twice.\n\n{filler('criteria', 9000)}"
+        Conversation("messages", proxy, system="Classify the ticket.").say(text)
+        yield
+
+
+def windowed_chat(proxy, provider, chance, clock):
+    """Sends only its last messages."""
+    talk = Conversation("messages", proxy, system="Help with the shop.")
+    talk.headers["x-prefixd-session"] = str(chance.random())
+    for _ in range(18):
+        talk.history = talk.history[-14:]
+        talk.say(filler(f"question-{chance.random()}", 700))
+        yield
+
+
+CLIENTS = (coding_agent, support_bot, ticket_batch, researcher, coding_agent, windowed_chat, support_bot)
+
+
 def send_traffic(proxy, provider, clock):
-    chance, running = random.Random(1), []
+    chance, clients, running = random.Random(1), cycle(CLIENTS), []
     clock.advance(-6 * 3600)
     for step in range(235):
         if step % 13 == 0 or len(running) < 2:
-            client = chance.choice([coding_agent, coding_agent, support_bot, support_bot, researcher])
-            running.append(client(proxy, provider, chance, clock))
+            running.append(next(clients)(proxy, provider, chance, clock))
+        if step % 80 == 70:
+            provider.fail(429)
+            Conversation("chat", proxy).say("Hi", expect=429)
         running = [client for client in running if next(client, "over") != "over"]
         clock.advance(90)
 

@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from proxy.cli import main
-from tests.proxy.dashboard.test_dashboard import CHARTED, MARKUP, browser  # noqa: F401
 from tests.proxy.replay.samples import conversation, encoded
+from tests.support.browser import CHARTED, MARKUP, OFF_SCREEN, browser  # noqa: F401
 
 NAME = f"</script><!--$data{MARKUP}"
 
@@ -48,3 +48,4 @@ def test_on_a_phone_no_advice_is_off_the_side_of_the_screen(report, browser):  #
     expect(page.get_by_text("prefixd serve", exact=True).first).to_be_in_viewport()
     boxes = [each.bounding_box() for each in page.locator(".advice > *, td.prose").all()]
     assert len(boxes) > 6 * 4 and all(0 <= box["x"] <= 360 - box["width"] for box in boxes)
+    assert page.evaluate(OFF_SCREEN) == []

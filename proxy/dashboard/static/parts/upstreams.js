@@ -1,11 +1,11 @@
-import { get } from "./api.js";
-import { card, chip, table } from "./dom.js";
-import { count } from "./format.js";
+// The health of the upstreams and the store.
+
+import { card, chip, table } from "../dom.js";
+import { count } from "../format.js";
 
 const CIRCUITS = { closed: ["no outage", "good"], half_open: ["probing", "warn"], open: ["circuit open", "bad"] };
 
-export async function upstreamsCard() {
-  const [upstreams, { version, mode, store }] = await Promise.all([get("upstreams"), get("status")]);
+export function upstreamsCard(upstreams, { version, mode, store }) {
   const note = [
     `prefixd ${version} in ${mode} mode, on ${store.kind} `,
     !store.healthy && chip("store down", "bad"),
