@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import Clock, FakeProvider, ProxyProcess, RunningProxy
 from tests.support.clouds import FakeCloud
-from tests.support.received import ROUTES
+from tests.support.received import CLOUD_ROUTES, ROUTES
 from tests.support.vocabulary import unpack_vocabulary
 
 pytest_plugins = [
@@ -93,12 +93,14 @@ def cloud(provider):
 
 
 @pytest.fixture
-def proxy_settings(provider, tmp_path):
+def proxy_settings(provider, tmp_path, request):
     """Completes a test's settings. Proxies of one test share a store, as replicas do."""
 
     def complete(settings):
         defaults = {"openai_url": provider.url, "anthropic_url": provider.url}
         defaults["store_timeout"] = 10  # a busy machine is no outage
+        if "dialect" in request.fixturenames and request.getfixturevalue("dialect") in CLOUD_ROUTES:
+            defaults |= {"bedrock_url": provider.url, "gemini_url": provider.url}
         if "upstream_kind" in settings:
             defaults["upstream"] = provider.url
         return defaults | {"store": f"sqlite:///{tmp_path / 'prefixd.db'}"} | settings

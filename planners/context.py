@@ -110,7 +110,7 @@ class PlanContext(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def may_start_text_edit(self) -> bool:
-        is_wanted = self.hints.caching and TEXT_EDITS not in self.learned.refused
+        is_wanted = self.hints.caching and self.profile.has_cache and TEXT_EDITS not in self.learned.refused
         return is_wanted and not self.prompt.dialect.screens_input(self.prompt)
 
     @property

@@ -1,8 +1,13 @@
 """What a message says, in no dialect's words."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Role = Literal["system", "user", "assistant", "tool"]
 PartKind = Literal[
@@ -69,3 +74,17 @@ class Message(Struct, frozen=True, gc=False):
     parts: tuple[Part, ...]
     tokens: int = 0
     size: int = 0
+
+
+def pair_in_order(messages: Iterable[Message]) -> Iterator[Message]:
+    """Where a `ref` is only a function's name: a reply's second call of it gets the second result."""
+    for _, run in groupby(messages, attrgetter("role")):
+        seen: Counter[str] = Counter()
+        for message in run:
+            parts = []
+            for part in message.parts:
+                seen[part.ref] += part.kind in ("call", "result") and not part.hosted
+                parts.append(
+                    replace(part, ref=f"{part.ref}#{seen[part.ref]}") if seen[part.ref] > 1 else part
+                )
+            yield replace(message, parts=tuple(parts))

@@ -70,9 +70,9 @@ class Dialect(ABC):
     """One wire format."""
 
     name: str
-    path: str
+    path: str  # under `/v1`; or a name for its route, where only an endpoint can spell that
     count_path = ""  # counts the tokens of a request
-    counted_paths: tuple[Path, ...] = ((),)  # where a body of that route may hold the request
+    counted_paths: tuple[Path, ...] = ()  # where a body of that route may wrap the request
     compact_path = ""  # compacts a history for the client
     stores_replies = False  # they can be fetched again by their id, under `path`
     runs_in_background = False  # a request may be answered before its reply is done
@@ -84,6 +84,7 @@ class Dialect(ABC):
     output_limit_keys: tuple[str, ...] = ()  # the top-level names for the limit, the preferred one first
     tools_take_markers = False
     system_must_precede_reply = False
+    pairs_by_name = False  # a call has no id but its name, and results come in the order of their calls
     reasoning_stands_alone = False  # as an item of its own, not inside a message
 
     # Reading

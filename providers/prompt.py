@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from msgspec import Struct, structs
 
-from providers.content import Image, Message, Part, Role
+from providers.content import Image, Message, Part, Role, pair_in_order
 from providers.parsing.images import ImageRule, image_tokens
 from providers.parsing.media import recounted
 from providers.util import rawjson
@@ -253,12 +253,25 @@ class History(Sequence[Message]):
     def __getitem__(self, index: int | slice) -> Message | list[Message]:
         if isinstance(index, slice):
             return [self[inner] for inner in range(*index.indices(len(self)))]
+        index = range(len(self))[index]
         if index not in self._parsed:
-            self._parsed[index] = self._message(self._run[index])
+            self._parse(index)
         return self._parsed[index]
 
     def __len__(self) -> int:
         return len(self._run)
+
+    def _parse(self, index: int) -> None:
+        run = self._run
+        if not (self._dialect.pairs_by_name and (run[index].calls or run[index].results)):
+            self._parsed[index] = self._message(run[index])
+            return
+        start = end = index  # a streamed reply may be kept as many messages
+        while start and run[start - 1].role == run[index].role:
+            start -= 1
+        while end < len(run) and run[end].role == run[index].role:
+            end += 1
+        self._parsed.update(enumerate(pair_in_order(map(self._message, run[start:end])), start))
 
     def _message(self, segment: Segment) -> Message:
         tokens = (segment.tokens - segment.guessed) * self._scale + segment.guessed * self._guess_scale

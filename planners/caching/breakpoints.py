@@ -153,7 +153,10 @@ class _Placement:
         between = (
             self.messages[written : self.last.position + 1] if written and self.last.lane == MESSAGES else []
         )
-        if not always and sum(segment.positions for segment in between) < self.profile.look_back - _RECENT:
+        positions = sum(segment.positions for segment in between)
+        if not self.profile.merges_tool_runs:
+            positions += sum(len(segment.calls[1:]) + len(segment.results[1:]) for segment in between)
+        if not always and positions < self.profile.look_back - _RECENT:
             return []
         return self._ending(self._before_our_records(written))
 

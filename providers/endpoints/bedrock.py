@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
+from providers.dialects.converse.request import Converse
 from providers.dialects.messages.request import Messages
 from providers.endpoints.endpoint import BEDROCK, Endpoint, Headers, Operation, Route, api_route
 from providers.endpoints.fields import claude_version, split_betas, with_fields
@@ -15,6 +16,9 @@ from providers.util.loose_json import load
 _VERBS = {
     "invoke": (Messages.path, False),
     "invoke-with-response-stream": (Messages.path, True),
+    "converse": (Converse.path, False),
+    "converse-stream": (Converse.path, True),
+    "count-tokens": (Converse.count_path, False),
 }
 _MODEL_ROUTE = re.compile(r"/model/(.+)/(invoke(?:-with-[a-z-]+)?|converse(?:-stream)?|count-tokens)")
 _OTHER_ROUTE = re.compile(r"/(?:guardrail|async-invoke|inference-profiles|foundation-models)(?:/|$)")
@@ -60,14 +64,14 @@ class Runtime(Endpoint):
 
     def decode(self, operation: Operation, body: bytes, headers: Headers) -> tuple[bytes, Headers]:
         if operation.api_path != Messages.path:
-            return body, headers
+            return with_fields(body, missing={"model": operation.model}), headers
         betas = {"anthropic-beta": ",".join(listed)} if (listed := _listed_betas(body)) else {}
         named = {"model": operation.model} | ({"stream": True} if operation.stream else {})
         return with_fields(body, missing=named, without=("anthropic_version", _BETAS)), {**headers, **betas}
 
     def word_error(self, status: int, body: bytes) -> tuple[bytes, Headers]:
         kind = _ERROR_TYPES.get(status, "InternalServerException" if status >= 500 else "ValidationException")
-        return rawjson.dumps({"message": read_error(load(body)).message}), {"x-amzn-errortype": kind}
+        return Converse.replies.error(status, read_error(load(body)).message), {"x-amzn-errortype": kind}
 
 
 RUNTIME = Runtime()

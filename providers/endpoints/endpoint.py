@@ -12,6 +12,9 @@ Headers = Mapping[str, str]
 AZURE, BEDROCK, MANTLE, VERTEX, GEMINI = CLOUDS = ("azure", "bedrock", "mantle", "vertex", "gemini")
 AWS = (BEDROCK, MANTLE)
 
+# The dialects that are a cloud's own, each with the clouds that serve it.
+CLOUD_DIALECTS = {"converse": (BEDROCK,), "gemini": (GEMINI, VERTEX)}
+
 
 class Operation(NamedTuple):
     """What is asked of a provider, in no endpoint's spelling."""
@@ -36,6 +39,10 @@ class Endpoint:
     def moved(self, base: str, model: str | None) -> "Endpoint":
         """The same at an upstream whose address has the path `base`, and for a fallback's `model`."""
         return self
+
+    def unstreamed_query(self, query: str) -> str:
+        """A caller's query, for a call of prefixd's own."""
+        return query
 
     def encode(
         self, operation: Operation, body: bytes, headers: Headers, added: Headers

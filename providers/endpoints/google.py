@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote
 
+from providers.dialects.gemini.request import Gemini
 from providers.dialects.messages.request import Messages
 from providers.endpoints.endpoint import GEMINI, VERTEX, Endpoint, Headers, Operation, Route, api_route
 from providers.endpoints.fields import claude_version, with_fields
@@ -15,7 +16,11 @@ KEY_HEADER = "x-goog-api-key"
 
 # What follows the colon, with the dialect's route that it stands for and whether it streams.
 _CLAUDE_VERBS = {"rawPredict": (Messages.path, False), "streamRawPredict": (Messages.path, True)}
-_GEMINI_VERBS: dict[str, tuple[str, bool]] = {}
+_GEMINI_VERBS = {
+    "generateContent": (Gemini.path, False),
+    "streamGenerateContent": (Gemini.path, True),
+    "countTokens": (Gemini.count_path, False),
+}
 _COUNTING_MODEL = "count-tokens"
 
 _VERSION = r"/v1(?:alpha|beta)?\d?"
@@ -27,14 +32,6 @@ _GEMINI_MODEL = re.compile(rf"({_VERSION})/models/([^/]+)(?::|%3[Aa])(\w+)")
 _GEMINI_ROUTE = re.compile(
     r"(?:/upload)?/v1(?:alpha|beta)/|/v1/models/.*:(?:\w*[cC]ontents?|countTokens|predict\w*)$"
 )
-_STATUS_NAMES = {
-    401: "UNAUTHENTICATED",
-    403: "PERMISSION_DENIED",
-    404: "NOT_FOUND",
-    429: "RESOURCE_EXHAUSTED",
-    503: "UNAVAILABLE",
-    504: "DEADLINE_EXCEEDED",
-}
 
 
 @dataclass(frozen=True)
@@ -48,9 +45,7 @@ class _Google(Endpoint):
         return replace(self, parent=f"{own[1]}{named[2]}") if own and named else self
 
     def word_error(self, status: int, body: bytes) -> tuple[bytes, Headers]:
-        name = _STATUS_NAMES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
-        error = {"code": status, "message": read_error(load(body)).message, "status": name}
-        return rawjson.dumps({"error": error}), {}
+        return Gemini.replies.error(status, read_error(load(body)).message), {}
 
 
 @dataclass(frozen=True)
@@ -96,6 +91,12 @@ class Native(_Google):
     def path(self, operation: Operation) -> str | None:
         publisher = "/publishers/google" if VERTEX in self.clouds else ""
         return _model_path(self.parent + publisher, _GEMINI_VERBS, operation)
+
+    def unstreamed_query(self, query: str) -> str:
+        return "&".join(pair for pair in query.split("&") if not unquote(pair).startswith(("alt=", "$alt=")))
+
+    def decode(self, operation: Operation, body: bytes, headers: Headers) -> tuple[bytes, Headers]:
+        return rawjson.replaced(body, ("model",), rawjson.dumps(operation.model)), headers
 
 
 def read_route(path: str) -> Route | None:

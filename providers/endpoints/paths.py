@@ -76,5 +76,12 @@ def home_endpoint(cloud: str, base: str, dialect: str, *, is_own_host: bool) -> 
     return google.Claude(parent=parent) if dialect == "messages" else google.Compatible((VERTEX,), parent)
 
 
+def native_endpoint(cloud: str, base: str) -> Endpoint | None:
+    """Where an upstream serves its cloud's own dialect. None if its address cannot tell."""
+    if cloud == VERTEX:
+        return google.Native((VERTEX,), parent) if (parent := google.parent_in(base)) else None
+    return google.Native((GEMINI,), "/v1beta") if cloud == GEMINI else bedrock.RUNTIME
+
+
 def _is_api(segments: list[str]) -> bool:
     return bool(segments) and segments[0] in API_ROOTS

@@ -32,10 +32,12 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     # automatic: any prefix is reused. markers: only up to a `cache_control`. breakpoints: only up
     # to a `prompt_cache_breakpoint` or the newest message.
     cache: Literal["automatic", "markers", "breakpoints"] = "automatic"
+    has_cache: bool = True  # without one, no edit of the text could pay
     min_tokens: int = 0  # shorter prefixes are not cached
     block_tokens: int = 1  # hits are floored to a multiple of this
     max_markers: int = 4
     look_back: int = 20
+    merges_tool_runs: bool = True  # a run of calls or of results uses up one place of the look-back
     lifetime: Lifetime | None = None  # None: not known to expire
     long_lifetime: Lifetime | None = None
     read: float = 0.1  # a cache read as a multiple of plain input, where no price is known

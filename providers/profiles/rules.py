@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from providers.profiles.profile import Profile
 
-DIALECTS = ("chat", "responses", "messages")
+DIALECTS = ("chat", "responses", "messages", "converse", "gemini")
 
 # 5.6 in gpt-5.6-sol and 4.5 in claude-opus-4-5, but no minor version in claude-opus-4-20250514.
 _VERSION = re.compile(r"(\d+)(?:[.-](\d\d?)(?![\da-z]))?", re.ASCII)

@@ -8,7 +8,7 @@ import binascii
 import struct
 from zlib import crc32
 
-from providers.replies.sse import EventTooLarge, Framer
+from providers.replies.sse import CUT_SHORT, EventTooLarge, Framer
 from providers.util import rawjson
 from providers.util.loose_json import as_object, as_text, load
 
@@ -17,7 +17,6 @@ CONTENT_TYPE = "application/vnd.amazon.eventstream"
 _PRELUDE, _CRC_BYTES = struct.Struct(">III"), 4
 _STRING = 7
 _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}  # by type; 6 and 7 state their own length
-_CUT_SHORT = b"data: {"  # what is left of an event that never ended
 _STATUS = {
     "validationexception": 400,
     "accessdeniedexception": 403,
@@ -56,7 +55,7 @@ class EventStreamFramer(Framer):
         return events
 
     def close(self) -> bytes:
-        return _CUT_SHORT if super().close() else b""
+        return CUT_SHORT if super().close() else b""
 
 
 def _read_headers(raw: bytes) -> dict[bytes, bytes]:

@@ -11,12 +11,13 @@ from providers.util.loose_json import load
 _REFUSALS: tuple[tuple[FailureKind, re.Pattern[str]], ...] = (
     ("stale_reasoning", any_of(r"invalid `?signature`? in `?thinking|bound to a different conversation")),
     ("stale_reasoning", any_of(r"invalid_encrypted_content")),
-    ("stale_reasoning", any_of(r"(?:missing a|corrupted|invalid) thought.signature")),  # Gemini
+    ("stale_reasoning", any_of(r"(?:missing a|corrupted|invalid) `?thought.signature")),  # Gemini
+    ("stale_reasoning", any_of(r"thought signature is not valid")),
     (
         "late_system",
         any_of(r"system message must be at the beginning", r"unexpected role .?system.? after role"),
     ),
-    ("role_order", any_of(r"roles must alternate", r"unexpected role .?user.? after role")),
+    ("role_order", any_of(r"(?:roles|conversation) must alternate", r"unexpected role .?user.? after role")),
 )
 _TOO_LARGE = any_of(
     r"request_too_large|request exceeds the maximum size|max bytes to request body",
@@ -32,6 +33,7 @@ _RATE_LIMIT = any_of(
     r"(?:tokens?|requests?)(?: per |_per_|/)(?:sec|min|hour|day|month)|\btp[md]\b|(?:daily|weekly|monthly) ",
     r"(?:exceeded|hit|reached) .{0,30}(?:rate.?limit|quota)|quota (?:exceeded|exhausted)",
 )
+_NO_CACHING = "did not allow prompt caching"  # Bedrock says so with a 403
 _ERROR_STATUS = re.compile(r"[45]\d\d")
 # The status that an error inside a 200 stands for.
 _IMPLIED_STATUS = (
@@ -71,6 +73,8 @@ def failure_of(error: object, status: int | None = None) -> Failure:
     words = f"{labels} {text}"
     known = status or _implied_status(codes, labels, text)
     about_the_prompt = (known or 500) in _ABOUT_THE_PROMPT
+    if _NO_CACHING in text:
+        return Failure("invalid", 400, message)
     kind: FailureKind
     if _QUOTA.search(words):
         kind = "quota"

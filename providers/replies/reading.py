@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from providers.replies import eventstream
 from providers.replies.error_text import holds_error
 from providers.replies.failures import failure_of
 from providers.replies.reply import Reply
@@ -199,6 +200,17 @@ class ReplyFormat(ABC):
 
     reading: ClassVar[type[Reading]]
     usage_on_request: ClassVar[bool] = False  # a stream holds a usage chunk only if asked
+    json_framing: ClassVar[type[Framer] | None] = None  # for a stream that may come as one JSON value
+
+    def framing_of(self, content_type: str, *, asked_to_stream: bool) -> type[Framer] | None:
+        """None for an answer that is read whole."""
+        if eventstream.CONTENT_TYPE in content_type:
+            return eventstream.EventStreamFramer
+        if "event-stream" in content_type:
+            return Framer
+        if not asked_to_stream:
+            return None
+        return self.json_framing if "json" in content_type else Framer
 
     def read(self, body: bytes) -> Reply:
         """Read a whole 2xx body. One that makes no sense gives an empty, incomplete reply."""

@@ -3,6 +3,8 @@
 import re
 from codecs import BOM_UTF8
 
+CUT_SHORT = b"data: {"  # stands for an event of another framing that never ended
+
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 _BLANK_LF_LINE = re.compile(rb"\n\n")  # far quicker to search for
 _CR = ord("\r")

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from planners.compaction.archive_tools import READ_TOOL, SEARCH_TOOL
 from planners.memory.transcript import Transcript
-from providers.content import Message
+from providers.content import Message, pair_in_order
 from providers.dialects import BY_NAME
 from providers.util import rawjson
 from proxy.checkpoints.readers import CheckpointReader, Unavailable
@@ -63,4 +63,5 @@ async def _open(reader: CheckpointReader, checkpoint: str) -> Transcript:
 
 def _transcribe(dialect_name: str, items: list[bytes]) -> Transcript:
     dialect = BY_NAME[dialect_name]
-    return Transcript([Message(dialect.role(rawjson.loads(raw)), dialect.parts(raw)) for raw in items])
+    messages = [Message(dialect.role(rawjson.loads(raw)), dialect.parts(raw)) for raw in items]
+    return Transcript(list(pair_in_order(messages)) if dialect.pairs_by_name else messages)

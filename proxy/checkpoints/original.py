@@ -2,16 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
 
 from msgspec import Struct
 
+from providers.dialect import Dialect
+from providers.dialects import BY_NAME
+from providers.parsing.plain_text import gather_texts
 from providers.util import rawjson
 from proxy.checkpoints.record import CheckpointRecord
 
-_NOT_TEXT = {"type", "role", "id", "status", "cache_control", "signature", "encrypted_content"}
-_ENCODED = re.compile(r"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/=]{1024,}")
 _CONTEXT_CHARS = 60
 
 
@@ -24,19 +23,21 @@ class Original(Struct):
 
     def body(self) -> bytes:
         """A request body in which the head's fields and every message keep their bytes."""
-        fields = {"model": rawjson.dumps(self.record.model)} | rawjson.members(self.head)
-        leading = rawjson.elements(fields.pop(self._history_key, b"[]"))
-        return rawjson.obj(fields | {self._history_key: rawjson.array([*leading, *self.raw])})
+        fields = self._dialect.model_fields(self.record.model) | rawjson.members(self.head)
+        key = self._dialect.history_key
+        leading = rawjson.elements(fields.pop(key, b"[]"))
+        return rawjson.obj(fields | {key: rawjson.array([*leading, *self.raw])})
 
     def instructions(self) -> list[str]:
         """Their texts: the request's own field, then the messages that lead the history."""
-        head = json.loads(self.head)
-        places = (head.get("system"), head.get("instructions"), *head.get(self._history_key, ()))
-        return ["\n".join(_texts(place)) for place in places if place]
+        head = rawjson.members(self.head)
+        own = [json.loads(item) for items in self._dialect.system_items(head) for item in items]
+        places = (own, *json.loads(head.get(self._dialect.history_key, b"[]")))
+        return ["\n".join(gather_texts(place)) for place in places if place]
 
     @property
-    def _history_key(self) -> str:
-        return "input" if self.record.dialect == "responses" else "messages"
+    def _dialect(self) -> Dialect:
+        return BY_NAME[self.record.dialect]
 
 
 class Hit(Struct):
@@ -54,10 +55,9 @@ class Hit(Struct):
 
 
 def role_and_text(raw: bytes) -> tuple[str, str]:
-    """Works on any dialect by gathering the strings that are not bookkeeping."""
     message = json.loads(raw)
     role = (message.get("role") or message.get("type")) if isinstance(message, dict) else None
-    return str(role or "user"), "\n".join(_texts(message))
+    return str(role or "user"), "\n".join(gather_texts(message))
 
 
 def find(record: CheckpointRecord, raw: list[bytes], phrase: str) -> list[Hit]:
@@ -70,17 +70,3 @@ def find(record: CheckpointRecord, raw: list[bytes], phrase: str) -> list[Hit]:
             excerpt = text[max(match.start() - _CONTEXT_CHARS, 0) : match.end() + _CONTEXT_CHARS]
             hits.append(Hit(record, index, role, " ".join(excerpt.split())))
     return hits
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, item in value.items():
-            if name == "input" and isinstance(item, dict):  # a tool's arguments, whatever their names
-                yield json.dumps(item, ensure_ascii=False)
-            elif name not in _NOT_TEXT:
-                yield from _texts(item)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _texts(item)
-    elif isinstance(value, str) and value:
-        yield f"({len(value):,} characters of base64)" if _ENCODED.fullmatch(value) else value

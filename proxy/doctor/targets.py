@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from pydantic import SecretStr
 
+from providers.endpoints.endpoint import CLOUD_DIALECTS
 from proxy.settings import Settings
 from proxy.settings.load import SettingsError
 from proxy.settings.upstreams import VENDOR_DIALECTS
@@ -40,8 +41,10 @@ class Target:
         return bool(self.key) or not (upstream.name in VENDOR_DIALECTS and upstream.owner == upstream.name)
 
     def dialects_for(self, model: str) -> list[str]:
-        """The likeliest first."""
-        return sorted(self.upstream.entry.dialects, key=lambda name: name != usual_dialect(model))
+        """The likeliest first. A cloud's own dialect is tried only on that cloud."""
+        cloud, listed = self.upstream.cloud, self.upstream.entry.dialects
+        served = [name for name in listed if cloud in CLOUD_DIALECTS.get(name, (cloud,))]
+        return sorted(served or listed, key=lambda name: name != usual_dialect(model))
 
     def choose_models(self, listed: Sequence[str]) -> list[str]:
         """Those that are named, and those that a pattern or the whole list narrows down to a few."""

@@ -12,15 +12,18 @@ from functools import partial
 from urllib.parse import unquote
 
 from providers import routes
+from providers.endpoints.endpoint import Headers
 from providers.parsing.reader import fields_of
 from providers.util import rawjson
 from providers.util.jsonscan import ALWAYS_PARSABLE_BYTES
 from providers.util.loose_json import Object, as_text, load
+from providers.util.rawjson import LARGE_BYTES
 from proxy.http_client import Payload
 from proxy.logs import log_request
 from proxy.metrics import Metrics
 from proxy.offload import offload
 from proxy.planning.service import Planning
+from proxy.relay import counts
 from proxy.relay.body import Body
 from proxy.relay.downstream import ClientLeft, Downstream, no_answer, send_error
 from proxy.relay.headers import for_client, for_upstream, query_for
@@ -115,14 +118,20 @@ class Passthrough:
     ) -> UpstreamCall | None:
         if incoming.action != "count":
             return None
+        large, unwrap = len(body.plain) > LARGE_BYTES, partial(counts.unwrap, incoming.dialect, body.plain)
+        counted = await offload(0, call.tenant, unwrap) if large else unwrap()
         request = await self._planning.read(
-            incoming.dialect, body.plain, call.tenant, incoming.headers, incoming.route
+            incoming.dialect, counted.request, call.tenant, incoming.headers, incoming.route
         )
         body.hold(request.parsed.overhead)
         headers = for_upstream(incoming.headers, destination, decoded=True)
         target = target_of(self._dispatcher, incoming, destination, headers)
         outgoing = await self._planning.preview(request, target)
-        compute, restated = request.parsed.compute, partial(restate, incoming, destination, headers)
+        compute = request.parsed.compute
+
+        def restated(asked: bytes, added: Headers) -> tuple[bytes, Headers]:
+            return restate(incoming, destination, headers, counted.wrap(asked), added)
+
         own, own_headers = await compute(restated, request.parsed.body, {})
         if own is not body.plain:  # prefixd's own field is never forwarded
             call.headers, call.body, call.decode = own_headers, own, True

@@ -32,8 +32,14 @@ _SECRET_HEADERS = (*CREDENTIAL_HEADERS, "x-prefixd-key", "proxy-authorization")
 _SECRET_KEYS = frozenset(
     {"api_key", "authorization", "authorization_token", "headers", "extra_headers"}
     | {"server_url", "url", "domain_secrets"}
+    | {"apiKey", "api_key_string", "apiKeyString", "access_token", "accessToken", "id_token", "idToken"}
 )
-_CLIENTS_OWN = ("parameters", "input_schema", "schema", "json_schema")  # any name may be a property
+# In these any name may be a property.
+_CLIENTS_OWN = frozenset(
+    {"parameters", "input_schema", "schema", "json_schema", "inputSchema"}
+    | {"functionDeclarations", "responseSchema", "responseJsonSchema"}
+    | {"function_declarations", "response_schema", "response_json_schema"}
+)
 _HINTS = OWN_HEADERS - {"x-prefixd-mode"} | {"anthropic-beta"}
 
 
@@ -137,7 +143,7 @@ def without_secret_fields(body: bytes) -> bytes:
         elif key == "input" and raw[:1] == b"[":
             items = rawjson.elements(raw)
             fields[key] = rawjson.array(_scrub_json(item) if b'"tools"' in item else item for item in items)
-        elif key != "messages":
+        elif key not in ("messages", "contents"):
             fields[key] = _scrub_json(raw)
     return rawjson.obj(fields)
 

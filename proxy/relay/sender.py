@@ -8,9 +8,7 @@ from typing import Literal
 
 from providers.endpoints.azure import SERVED_MODEL_HEADER
 from providers.endpoints.endpoint import Headers, Operation
-from providers.replies import eventstream
 from providers.replies.reply import Failure, Reply
-from providers.replies.sse import Framer
 from providers.util.jsonscan import ALWAYS_PARSABLE_BYTES
 from proxy.errors import Busy, Rejected
 from proxy.http_client import without_frames
@@ -179,15 +177,14 @@ class UpstreamSender:
         finally:
             job.charged = call.charged
         replies, content_type = job.incoming.dialect.replies, response.headers.get("content-type", "").lower()
-        is_binary = eventstream.CONTENT_TYPE in content_type
-        is_asked_for = job.request.parsed.stream and "json" not in content_type
-        if (is_binary or is_asked_for or "event-stream" in content_type) and response.status == 200:
+        framing = replies.framing_of(content_type, asked_to_stream=job.request.parsed.stream)
+        if framing and response.status == 200:
             reader = replies.stream(
                 hide_usage=outgoing.hide_usage,
                 wants_text=outgoing.wants_text,
                 max_event_bytes=settings.max_event_bytes,
                 choices=job.request.parsed.choices,
-                framing=eventstream.EventStreamFramer if is_binary else Framer,
+                framing=framing,
             )
             self._answer = StreamedResponse(response, reader, job.incoming.caller.tenant)
             await self._answer.hold(settings.hold_seconds)

@@ -92,17 +92,18 @@ def _marker_points(prompt: Prompt, blocks: list[Block], profile: Profile) -> _Po
     marks = {at: block.mark for at, block in enumerate(blocks) if block.mark is not None}
     for name in prompt.dialect.request_marks(prompt):
         marks.setdefault(len(blocks) - 1, name)
-    reads = [at for mark in marks for at in _looked_back(blocks, mark, profile.look_back)]
+    reads = [at for mark in marks for at in _looked_back(blocks, mark, profile)]
     return _Points(reads, {at: _lifetime(profile, name) for at, name in marks.items()})
 
 
-def _looked_back(blocks: list[Block], at: int, positions: int) -> Iterator[int]:
-    """A run of tool calls takes up one position, and so does a run of results."""
+def _looked_back(blocks: list[Block], at: int, profile: Profile) -> Iterator[int]:
+    """A run of tool calls may take up one position, and so may a run of results."""
+    positions, merged = profile.look_back, ("call", "result") if profile.merges_tool_runs else ()
     while at >= 0 and positions:
         yield at
         kind = blocks[at].kind
         at -= 1
-        positions -= not (kind == "settings" or (kind in ("call", "result") and blocks[at].kind == kind))
+        positions -= not (kind == "settings" or (kind in merged and blocks[at].kind == kind))
 
 
 def _breakpoints(prompt: Prompt, blocks: list[Block], profile: Profile) -> _Points:

@@ -87,8 +87,9 @@ def billed_bytes(part: Part) -> int:
 
 def said_in(dialect: Dialect, reply: Sequence[Segment]) -> Said:
     parts = [part for segment in reply for part in dialect.parts(segment.raw)]
+    with_ids = ("reasoning",) if dialect.pairs_by_name else ("call", "reasoning")
     return Said(
-        tuple(part.ref for part in parts if part.kind in ("call", "reasoning") and part.ref),
+        tuple(part.ref for part in parts if part.kind in with_ids and part.ref),
         "".join(part.text for part in parts if part.kind == "text"),
         sum(map(billed_bytes, parts)),
         any(part.kind == "call" and not part.hosted for part in parts),

@@ -10,6 +10,7 @@ from providers.parsing.segmenter import Segmenter
 from providers.parsing.tokens import TokenCounter
 from providers.prompt import Prompt, Segment, Segments
 from providers.util.rawjson import dumps
+from proxy.replay.chat_content import with_tool_names
 from proxy.replay.shapes import ChatMessage, ChatRequest
 from proxy.replay.translation import WORDINGS
 from proxy.settings.planning import PlanningSettings
@@ -43,11 +44,11 @@ class Prompts:
         """The history as it grew: after each reply, marked True, and after all that came between two."""
         wording = WORDINGS[dialect.name]
         instructions = list(takewhile(_instructs, recorded.messages))
-        tools = {"tools": [wording.tool(tool.function) for tool in recorded.tools]} if recorded.tools else {}
+        tools = wording.tools([tool.function for tool in recorded.tools]) if recorded.tools else {}
         opening = self.kept(dialect, dumps(tools | wording.opening(instructions)))
         opening = dialect.with_output_limit(dialect.with_model(opening, model), _OUTPUT_LIMIT)
         history: list[Segment] = []
-        for is_reply, run in groupby(recorded.messages[len(instructions) :], _is_reply):
+        for is_reply, run in groupby(with_tool_names(recorded.messages[len(instructions) :]), _is_reply):
             history = history + [self.message(dialect, dumps(item)) for item in wording.items(list(run))]
             yield replace(opening, messages=Segments(history)), is_reply
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 import msgspec
 
 from providers.dialect import Dialect
-from providers.dialects import BY_NAME
+from providers.dialects import BY_NAME, DIALECTS
 from providers.parsing.segmenter import TooComplex, Unreadable
 from providers.profiles.catalog import KINDS
 from providers.prompt import Prompt
@@ -48,7 +48,9 @@ def read_calls(lines: Iterable[Line], prompts: Prompts, assumed: Assumptions, sk
                 raise BadInput(f"{place}: {_describe(error)}") from None
             skipped.add_problem(f"{place}: {_describe(error)}")
     if not recording.calls:
-        raise BadInput("holds no calls" + ": no line has `messages` or `input`" * bool(skipped.other))
+        raise BadInput(
+            "holds no calls" + ": no line has `messages`, `input` or `contents`" * bool(skipped.other)
+        )
     calls = sorted(recording.calls, key=attrgetter("time"))  # a capture is in the order of the answers
     start = calls[0].time
     for call in calls:
@@ -72,8 +74,9 @@ class _Recording:
             envelope = msgspec.convert(value, Envelope, strict=False)
             calls = [self._request(place, rawjson.members(line)[key], value[key], envelope)]
         elif is_conversation(value):
-            if dialect_of(value) == "messages":
-                raise ValueError("a conversation must be written as for Chat Completions, not for Messages")
+            if (written := dialect_of(value)) in ("messages", "converse"):
+                other = written.capitalize()
+                raise ValueError(f"a conversation must be written as for Chat Completions, not for {other}")
             calls = self._conversation(place, msgspec.convert(value, Conversation, strict=False))
         else:
             calls = [self._request(place, line, value, Envelope())]
@@ -81,9 +84,11 @@ class _Recording:
         self._latest = max(self._latest, calls[-1].time)
 
     def _request(self, place: Place, body: bytes, value: Object, envelope: Envelope) -> Call:
-        if "messages" not in value and "input" not in value:
-            raise ValueError("expected a request or a conversation, but it has no `messages` and no `input`")
-        model = self._model(value.get("model"))
+        if value.keys().isdisjoint(dialect.history_key for dialect in DIALECTS):
+            raise ValueError(
+                "expected a request or a conversation, but it has no `messages`, `input` or `contents`"
+            )
+        model = self._model(value.get("model") or value.get("modelId"))
         dialect = self._written_for(envelope.dialect or dialect_of(value), str(value.get("model")))
         if envelope.kind and envelope.kind not in KINDS:
             raise ValueError(f"`kind` must be one of {', '.join(KINDS)}")
@@ -93,8 +98,10 @@ class _Recording:
             raise ValueError("the request is too complex to plan") from None
         except Unreadable:
             raise ValueError(f"not a request of the `{dialect.name}` dialect") from None
-        if model != value.get("model"):
-            prompt = prompt.with_field("model", rawjson.dumps(model))
+        if not dialect.model_fields(model):  # the recording holds what the path named
+            prompt = prompt.with_field("model", None).with_field("modelId", None)
+        elif model != value.get("model"):
+            prompt = dialect.with_model(prompt, model)
         call = Call(place, prompt, model, self._latest + self._assumed.gap, tenant=envelope.tenant)
         call.label, call.kind, call.output_tokens = (
             envelope.conversation,

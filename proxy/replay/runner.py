@@ -93,7 +93,7 @@ class Runner:
     def _destination(self, call: Call, model: str) -> Destination:
         dialect = call.prompt.dialect.name
         upstream = self._routes.primary(dialect, model)
-        kind = self._assumed.kind or call.kind or upstream.kind
+        kind = self._assumed.kind or call.kind or self._routes.usual_kind(dialect, model)
         return Destination(upstream.name, kind, self.catalog.profile(kind, model, dialect))
 
     def _logged_dollars(self, call: Call) -> float | None:

@@ -12,9 +12,10 @@ Seconds = Annotated[float, Meta(ge=0, le=1e20)]
 
 BODY_KEYS = ("body", "params")  # ours and OpenAI's batch files; Anthropic's batch files
 _YEAR_5000 = 1e11  # as seconds; as milliseconds it is 1973
-_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "inferenceConfig")
 _MESSAGES_KEYS = ("system", "stop_sequences", "output_config", "anthropic_version")
 _MESSAGES_BLOCKS = ("tool_use", "tool_result", "thinking", "image", "document")
+_CONVERSE_KEYS = ("modelId", "toolConfig", "inferenceConfig", "additionalModelRequestFields")
 _CHAT_ROLES = ("developer", "tool", "function")
 
 
@@ -52,6 +53,7 @@ class ChatMessage(Struct):
     content: str | list[dict[str, Any]] | None = None
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
+    name: str | None = None
 
 
 class Definition(Struct):
@@ -84,7 +86,7 @@ class Conversation(Struct):
 def is_recorded(line: Object) -> bool:
     """Whether it is meant as a call or a conversation, be it a sound one or not."""
     request = as_object(line.get("params")) or line
-    return "body" in line or any(key in request for key in ("messages", "input", "requests"))
+    return "body" in line or any(key in request for key in ("messages", "input", "contents", "requests"))
 
 
 def is_conversation(line: Object) -> bool:
@@ -98,9 +100,11 @@ def is_conversation(line: Object) -> bool:
 def dialect_of(body: Object) -> DialectName | None:
     """By what only one API has. None for a body that fits both Chat and Messages."""
     if "messages" not in body:
-        return "responses"
+        return "gemini" if "contents" in body else "responses"
     messages, tools = as_objects(body["messages"]), as_objects(body.get("tools"))
-    blocks = (block for message in messages for block in as_objects(message.get("content")))
+    blocks = [block for message in messages for block in as_objects(message.get("content"))]
+    if any(key in body for key in _CONVERSE_KEYS) or (blocks and not any("type" in each for each in blocks)):
+        return "converse"
     if (
         any(key in body for key in _MESSAGES_KEYS)
         or any("input_schema" in tool for tool in tools)

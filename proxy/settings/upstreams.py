@@ -18,7 +18,7 @@ from pydantic import (
 
 from proxy.settings.server import Name, Secret
 
-DialectName = Literal["chat", "responses", "messages"]
+DialectName = Literal["chat", "responses", "messages", "converse", "gemini"]
 VENDOR_DIALECTS: dict[str, list[DialectName]] = {"openai": ["chat", "responses"], "anthropic": ["messages"]}
 
 
@@ -75,7 +75,7 @@ class UpstreamEntry(BaseModel):
     key_env: str | None = None
     caller_key: bool = True
     models: list[str] = []
-    dialects: list[DialectName] = ["chat", "responses", "messages"]
+    dialects: list[DialectName] = ["chat", "responses", "messages", "converse", "gemini"]
     fallbacks: list[Fallback] = []
     rpm: int | None = Field(default=None, gt=0)
     tpm: int | None = Field(default=None, gt=0)

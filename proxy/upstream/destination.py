@@ -11,8 +11,8 @@ from pydantic import SecretStr
 from yarl import URL
 
 from providers.endpoints.credentials import key_headers
-from providers.endpoints.endpoint import CLOUDS, PLAIN, Endpoint, Operation, Route
-from providers.endpoints.paths import home_endpoint, root_of
+from providers.endpoints.endpoint import CLOUD_DIALECTS, CLOUDS, PLAIN, Endpoint, Operation, Route
+from providers.endpoints.paths import home_endpoint, native_endpoint, root_of
 from providers.profiles.catalog import kind_of
 from proxy.errors import Rejected
 from proxy.settings.upstreams import UpstreamEntry, UpstreamSettings
@@ -49,6 +49,9 @@ class Upstream:
 
     def home(self, dialect: str) -> Endpoint | None:
         """Where it serves a request that came in no cloud's spelling."""
+        if clouds := CLOUD_DIALECTS.get(dialect):
+            cloud = clouds[0] if self.kind == self.owner == "generic" else self.cloud  # a gateway
+            return native_endpoint(cloud, self.path) if cloud in clouds else None
         if not self.cloud:
             return PLAIN
         return home_endpoint(self.cloud, self.path, dialect, is_own_host=self.owner == self.cloud)
@@ -57,6 +60,8 @@ class Upstream:
         if endpoint := self.home(dialect):
             return endpoint
         message = f"For this route, upstream {self.name} needs `/v1/projects/P/locations/L` in its address."
+        if (clouds := CLOUD_DIALECTS.get(dialect)) and self.cloud not in clouds:
+            message = f"Upstream {self.name} does not serve the `{dialect}` dialect. Set `{clouds[0]}_url`."
         raise Rejected(400, message, "no_upstream")
 
     def url(self, path: str, query: str = "", endpoint: Endpoint = PLAIN) -> URL:

@@ -65,7 +65,7 @@ class InternalClient:
             name: value for name, value in self.headers.items() if name != "idempotency-key"
         }
         destination = self.destination
-        if not (url := destination.url(path, self.query)):
+        if not (url := destination.url(path, destination.endpoint.unstreamed_query(self.query))):
             raise CallFailed(f"{destination.upstream.name} has no route for {path}")
         if body:
             encode = partial(

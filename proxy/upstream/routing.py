@@ -5,7 +5,17 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from providers.endpoints.credentials import find_clouds, is_signed, may_be_for
-from providers.endpoints.endpoint import ANTHROPIC_V1, AWS, AZURE, CLOUDS, OPENAI_V1, PLAIN, Endpoint, Route
+from providers.endpoints.endpoint import (
+    ANTHROPIC_V1,
+    AWS,
+    AZURE,
+    CLOUD_DIALECTS,
+    CLOUDS,
+    OPENAI_V1,
+    PLAIN,
+    Endpoint,
+    Route,
+)
 from proxy.access import Caller
 from proxy.errors import Rejected
 from proxy.settings.upstreams import VENDOR_DIALECTS, UpstreamEntry, UpstreamSettings
@@ -44,7 +54,14 @@ class Routes:
 
     def primary(self, dialect: str, model: str) -> Upstream:
         """For a request that shows no cloud."""
-        return next(self._match(dialect, model), None) or self._usual(dialect)
+        own = (each for cloud in CLOUD_DIALECTS.get(dialect, ()) for each in self._of_cloud[cloud])
+        return next(self._match(dialect, model), None) or next(own, None) or self._usual(dialect)
+
+    def usual_kind(self, dialect: str, model: str) -> str:
+        """That of `primary`, unless only a cloud serves the dialect and none is configured."""
+        upstream = self.primary(dialect, model)
+        is_unserved = dialect in CLOUD_DIALECTS and upstream.name in VENDOR_DIALECTS and not upstream.cloud
+        return CLOUD_DIALECTS[dialect][0] if is_unserved else upstream.kind
 
     def destinations(self, wanted: Wanted) -> list[Destination]:
         """The request's upstream, then those of its fallbacks that this caller can use."""

@@ -4,6 +4,8 @@ import json
 from typing import NamedTuple
 
 from providers.dialects.chat.replies import REPLIES as CHAT
+from providers.dialects.converse.replies import REPLIES as CONVERSE
+from providers.dialects.gemini.replies import REPLIES as GEMINI
 from providers.dialects.messages.replies import REPLIES as MESSAGES
 from providers.dialects.responses.replies import REPLIES as RESPONSES
 from providers.replies.reading import ReplyFormat
@@ -138,7 +140,92 @@ MESSAGES_BLOCKS = b"".join(
 FINAL_COUNTS = {"input_tokens": 10, "cache_read_input_tokens": None, "output_tokens": 7}
 INPUT_ONLY = Usage(10, 60, 30, 20, source="mixed")
 
+
+def converse_event(kind, **fields):
+    """As a frame reaches the reader."""
+    return b"event: %s\n%s" % (kind.encode(), data(fields))
+
+
+def converse_block(*deltas, start=None):
+    opening = converse_event("contentBlockStart", contentBlockIndex=0, start=start) if start else b""
+    events = (converse_event("contentBlockDelta", contentBlockIndex=0, delta=each, p="ab") for each in deltas)
+    return opening + b"".join(events) + converse_event("contentBlockStop", contentBlockIndex=0)
+
+
+CONVERSE_OPENING = converse_event("messageStart", role="assistant")
+CONVERSE_BLOCKS = b"".join(
+    [
+        CONVERSE_OPENING,
+        converse_block(
+            *(
+                {"reasoningContent": each}
+                for each in ({"text": "hm"}, {"signature": "sig"}, {"signature": "ned"})
+            )
+        ),
+        converse_block({"text": TEXT}),
+        converse_block(
+            {"toolUse": {"input": "{}"}}, start={"toolUse": {"toolUseId": "tooluse_1", "name": "f"}}
+        ),
+    ]
+)
+CONVERSE_USAGE = {
+    "inputTokens": 10,
+    "outputTokens": 7,
+    "cacheReadInputTokens": 60,
+    "cacheWriteInputTokens": 30,
+    "cacheDetails": [{"ttl": "1h", "inputTokens": 20}, {"ttl": "5m", "inputTokens": 10}],
+}
+
+
+def candidate(*parts, finish=None, **counts):
+    own = {"content": {"role": "model", "parts": list(parts)}} | ({"finishReason": finish} if finish else {})
+    return {"candidates": [own], "usageMetadata": {f"{name}TokenCount": n for name, n in counts.items()}}
+
+
+GEMINI_EVENTS = [
+    candidate({"text": "hm", "thought": True}, prompt=99),
+    candidate({"text": TEXT}, prompt=99, candidates=2),
+    candidate(
+        {"functionCall": {"name": "f", "args": {"error": "}"}}, "thoughtSignature": "si-ned=="},
+        finish="STOP",
+        prompt=100,
+        cachedContent=60,
+        candidates=4,
+        thoughts=3,
+        toolUsePrompt=5,
+    ),
+]
+GEMINI_OVERFLOW = "The input token count (9) exceeds the maximum number of tokens allowed (5)."
+
 SAMPLES = {
+    "converse": Sample(
+        CONVERSE,
+        CONVERSE_BLOCKS
+        + converse_event("messageStop", stopReason="tool_use")
+        + converse_event("metadata", usage=CONVERSE_USAGE),
+        Usage(10, 60, 30, 20, 7),
+        TEXT,
+        ("signed", "tooluse_1"),
+        complete=True,
+    ),
+    "converse-dies": Sample(CONVERSE, CONVERSE_BLOCKS, text=TEXT, ids=("signed", "tooluse_1")),
+    "converse-dies-at-once": Sample(CONVERSE, CONVERSE_OPENING, started=False),
+    "gemini": Sample(
+        GEMINI,
+        b"".join(map(data, GEMINI_EVENTS)),
+        Usage(45, 60, 0, 0, 7, 3),
+        TEXT,
+        ("si+ned",),
+        complete=True,
+    ),
+    "gemini-dies": Sample(GEMINI, data(candidate({"text": "a"})), text="a"),
+    "gemini-blocked": Sample(GEMINI, data({"promptFeedback": {"blockReason": "SAFETY"}}), complete=True),
+    "gemini-overflow": Sample(
+        GEMINI,
+        data({"error": {"code": 400, "message": GEMINI_OVERFLOW, "status": "INVALID_ARGUMENT"}}),
+        failure=("overflow", 400),
+        started=False,
+    ),
     "chat": Sample(
         CHAT,
         CHAT_TURN + CHAT_USAGE + DONE,

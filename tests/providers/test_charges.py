@@ -69,7 +69,6 @@ def test_counts_are_gathered_along_a_stream_and_zeros_are_no_counts():
         assert read_stream(MESSAGES, [start, end])[1].usage == usage
 
 
-@pytest.mark.parametrize("dialect", BY_NAME)
 @pytest.mark.parametrize(
     ("stated", "due"),
     [

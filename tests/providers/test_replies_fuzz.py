@@ -79,7 +79,7 @@ def test_any_field_may_hold_any_value(sample, draws):
         line for line in sample.stream.splitlines() if line.startswith(b"data: {") and line.endswith(b"}")
     ]
     events = [json.loads(line[6:]) for line in lines]
-    assume(events)
+    assume(any(events))
     targets = st.sampled_from([place for event in events for place in places(event)])
     for (node, key), value in draws.draw(
         st.lists(st.tuples(targets, st.sampled_from(ODD_VALUES)), max_size=5)

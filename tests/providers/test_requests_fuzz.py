@@ -12,8 +12,15 @@ from providers.parsing.segmenter import OverLimit, Segmenter
 from providers.parsing.tokens import TokenCounter
 from providers.util.rawjson import InvalidJson
 from tests.support.odd_requests import damaged, fuzz, valid_request
+from tests.support.received import CLOUD_ROUTES
 
-each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
+each_dialect = pytest.mark.parametrize(
+    "dialect",
+    [
+        pytest.param(each, id=each.name, marks=[pytest.mark.slow] * (each.name in CLOUD_ROUTES))
+        for each in DIALECTS
+    ],
+)
 
 
 def new_reader():

@@ -8,10 +8,11 @@ from contextlib import AsyncExitStack
 from itertools import count
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from providers.dialects import BY_NAME
+from providers.endpoints.endpoint import CLOUD_DIALECTS
 from providers.replies.failures import classify
 from providers.replies.reply import Reply
 from providers.replies.usage import Usage
@@ -19,6 +20,8 @@ from proxy.errors import CallFailed, Rejected
 from proxy.planning.interface import Outcome, Target
 from proxy.services import Services
 from proxy.settings import Settings
+from tests.support.conversation import MODELS as USUAL_MODELS
+from tests.support.dialects import cloud_dialects
 from tests.support.odd_requests import RECORDS, damaged, fuzz, valid_request
 
 HANG_SECONDS = 60
@@ -99,6 +102,8 @@ async def serve(planning, dialect, tenant, body, overflow=False):
         request = await planning.read(BY_NAME[dialect], body, tenant, {})
         model = request.parsed.model
         kind = "vllm" if model == "qwen3" else "anthropic" if dialect == "messages" else "openai"
+        if dialect in CLOUD_DIALECTS:  # their paths name the model
+            kind, model = CLOUD_DIALECTS[dialect][0], USUAL_MODELS[dialect]
         return await planning.send(
             request, Target("main", kind, model, NoUpstream()), Sender(request, overflow)
         )
@@ -108,12 +113,27 @@ async def serve(planning, dialect, tenant, body, overflow=False):
         return None
 
 
+each_damage = given(model=MODELS, records=st.booleans(), overflow=st.booleans(), draws=st.data())
+
+
 @pytest.mark.independent("dialect")
 @fuzz
-@given(model=MODELS, records=st.booleans(), overflow=st.booleans(), draws=st.data())
+@each_damage
 def test_a_damaged_turn_harms_neither_planning_nor_the_next_turn(
     planner, dialect, model, records, overflow, draws
 ):
+    damage_a_turn(planner, dialect, model, records, overflow, draws)
+
+
+@pytest.mark.slow
+@cloud_dialects
+@settings(fuzz, max_examples=fuzz.max_examples // 5)
+@each_damage
+def test_nor_does_one_in_a_clouds_own_dialect(planner, dialect, model, records, overflow, draws):
+    damage_a_turn(planner, dialect, model, records, overflow, draws)
+
+
+def damage_a_turn(planner, dialect, model, records, overflow, draws):
     tenant, extra = f"t{next(tenants)}", {"model": model} | ({"prefixd": RECORDS} if records else {})
     first, second, third = (valid_request(dialect, rounds) | extra for rounds in (2, 5, 6))
     assert planner(dialect, tenant, json.dumps(first).encode()).planner_errors == []

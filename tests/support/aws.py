@@ -39,6 +39,15 @@ def exception_frame(kind, message):
     return frame(headers, json.dumps({"message": message}).encode())
 
 
+def read_events(stream):
+    """Each frame of an intact stream, as botocore gives it."""
+    while stream:
+        size, headers_size = struct.unpack_from(">II", stream)
+        name = re.search(rb":event-type\x07..(\w+)", stream[12 : 12 + headers_size], re.DOTALL)[1]
+        yield {name.decode(): json.loads(stream[12 + headers_size : size - 4])}
+        stream = stream[size:]
+
+
 def find_signer(request, secrets, region, service):
     """The id of the key whose signature holds for this very request, or None."""
     found = _AUTHORIZATION.fullmatch(request.headers.get("authorization", ""))

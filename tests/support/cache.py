@@ -71,7 +71,7 @@ class PromptCache:
 def _root(request):
     body = request.body
     partition = body.get("prompt_cache_key") if request.model.cache == "breakpoints" else None
-    return digest(body["model"], partition, *(body.get(name) for name in SETTINGS))
+    return digest(request.model_name, partition, *(body.get(name) for name in SETTINGS))
 
 
 def _marker_points(request, blocks):
@@ -79,7 +79,10 @@ def _marker_points(request, blocks):
     positions, position, run = [], 0, None
     for block in blocks:
         kind = "result" if block.role == "tool" else block.kind
-        position += kind != run or kind not in ("call", "result")  # such a run is one position
+        if request.dialect == "converse":  # Bedrock is not known to take a run for one position
+            position += block.role != "tool"
+        else:
+            position += kind != run or kind not in ("call", "result")  # such a run is one position
         positions.append(position)
         run = kind
     reads = [

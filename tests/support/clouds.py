@@ -44,6 +44,11 @@ class FakeCloud:
                 r"/v1/projects/\w+/locations/[\w-]+/publishers/anthropic/models/(?P<model>[^/:]+):(?P<verb>\w+)",
                 self._raw_predict,
             ),
+            (r"/model/[^/]+/(?:converse|converse-stream|count-tokens)", provider.answer),
+            (
+                rf"(?:/v1(?:beta)?|/v1(?:beta1)?{PARENT[3:]}/publishers/google)/models/[^/:]+:\w+",
+                provider.answer,
+            ),
             (rf"{PARENT}/endpoints/openapi/(?P<route>chat/completions)", self._compatible),
             (r"/v1beta/openai/(?P<route>chat/completions)", self._compatible),
             (r"/anthropic/v1/(?P<route>messages(?:/count_tokens)?)", self._compatible),

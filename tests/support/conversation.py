@@ -7,9 +7,12 @@ from itertools import takewhile
 
 import httpx2
 
-from tests.support.received import ROUTES
+from tests.support.aws import EVENT_STREAM, read_events
+from tests.support.converse import join_events
+from tests.support.received import CLOUD_ROUTES, ROUTES
 
 MODELS = {"chat": "gpt-5.5", "responses": "gpt-5.5", "messages": "claude-sonnet-5-5"}
+MODELS |= {"converse": "global.anthropic.claude-sonnet-5-5", "gemini": "gemini-3.6-flash"}
 WORDS = ("river", "stone", "lamp", "garden", "window", "paper", "cloud", "bridge", "music", "winter", "road")
 
 
@@ -35,8 +38,25 @@ def tool(dialect, name):
     schema = {"type": "object", "properties": {"path": {"type": "string"}}}
     if dialect == "messages":
         return about | {"input_schema": schema}
+    if dialect == "converse":
+        return {"toolSpec": about | {"inputSchema": {"json": schema}}}
     function = about | {"parameters": schema}
+    if dialect == "gemini":
+        return function
     return {"type": "function"} | ({"function": function} if dialect == "chat" else function)
+
+
+def message(dialect, role, content):
+    """`content` is a text, or the dialect's own blocks."""
+    if dialect not in CLOUD_ROUTES:
+        return {"role": role, "content": content}
+    if dialect == "converse":
+        return {"role": role, "content": _blocks(content)}
+    return {"role": "model" if role == "assistant" else role, "parts": _blocks(content)}
+
+
+def _blocks(content):
+    return [{"text": content}] if isinstance(content, str) else content
 
 
 class Conversation:
@@ -53,8 +73,14 @@ class Conversation:
         self.history = []
 
     def say(self, content, **options):
-        self.history.append({"role": "user", "content": content})
+        self.add_words(content)
         return self.send(**options)
+
+    def add_words(self, content):
+        said = message(self.dialect, "user", content)
+        if self.dialect == "converse" and self.history and self.history[-1]["role"] == "user":
+            said["content"] = self.history.pop()["content"] + said["content"]  # its roles must alternate
+        self.history.append(said)
 
     def answer_tools(self, output, **options):
         self.add_tool_outputs(output)
@@ -70,6 +96,12 @@ class Conversation:
             self.history += [
                 {"type": "function_call_output", "call_id": call, "output": output} for call in calls
             ]
+        elif self.dialect == "converse":
+            results = [{"toolResult": {"toolUseId": call, "content": _blocks(output)}} for call in calls]
+            self.history.append({"role": "user", "content": results})
+        elif self.dialect == "gemini":
+            results = [{"functionResponse": {"name": call, "response": {"output": output}}} for call in calls]
+            self.history.append({"role": "user", "parts": results})
         else:
             results = [{"type": "tool_result", "tool_use_id": call, "content": output} for call in calls]
             self.history.append({"role": "user", "content": results})
@@ -77,7 +109,7 @@ class Conversation:
     def send(self, *, expect=200, headers=None, **body):
         """Post the history and append the reply. Any status but `expect` fails, unless that is None."""
         __tracebackhide__ = True
-        path, content = ROUTES[self.dialect], json.dumps(self.body(**body))
+        path, content = self.path(**body), json.dumps(self.body(**body))
         headers = self.standard_headers() | self.headers | (headers or {})
         if hasattr(self.proxy, "post_in_process"):
             response = self.proxy.post_in_process(path, content, headers)
@@ -94,7 +126,18 @@ class Conversation:
             setattr(twin, name, copy.deepcopy(getattr(self, name)))
         return twin
 
+    def path(self, **extra):
+        if self.dialect in ROUTES:
+            return ROUTES[self.dialect]
+        options = {"model": self.model, "query": "?alt=sse"} | self.options | extra
+        path = CLOUD_ROUTES[self.dialect][bool(options.get("stream"))].format(options["model"])
+        return path + options["query"] if self.dialect == "gemini" and options.get("stream") else path
+
     def body(self, **extra):
+        if self.dialect in CLOUD_ROUTES:
+            options = self.options | extra
+            in_body = {name: options[name] for name in options if name not in ("model", "stream", "query")}
+            return self._cloud_body() | in_body
         body = {"model": self.model}
         if self.dialect == "messages":
             body |= {"max_tokens": 1024} | ({"system": self.system} if self.system else {})
@@ -112,7 +155,22 @@ class Conversation:
             ]
         return body | self.options | extra
 
+    def _cloud_body(self):
+        tools = [tool(self.dialect, each) if isinstance(each, str) else each for each in self.tools]
+        if self.dialect == "converse":
+            body = {"system": _blocks(self.system)} if self.system else {}
+            body |= {"messages": self.history, "inferenceConfig": {"maxTokens": 1024}}
+            return body | ({"toolConfig": {"tools": tools}} if tools else {})
+        body = {"systemInstruction": {"parts": _blocks(self.system)}} if self.system else {}
+        return (
+            body
+            | {"contents": self.history}
+            | ({"tools": [{"functionDeclarations": tools}]} if tools else {})
+        )
+
     def standard_headers(self):
+        if self.dialect == "gemini":
+            return {"content-type": "application/json", "x-goog-api-key": self.key}
         if self.dialect == "messages":
             return {
                 "content-type": "application/json",
@@ -126,6 +184,14 @@ class Conversation:
             return [call["id"] for call in self.history[-1].get("tool_calls", [])]
         if self.dialect == "messages":
             return [block["id"] for block in self.history[-1]["content"] if block["type"] == "tool_use"]
+        if self.dialect == "converse":
+            return [
+                block["toolUse"]["toolUseId"] for block in self.history[-1]["content"] if "toolUse" in block
+            ]
+        if self.dialect == "gemini":
+            return [
+                part["functionCall"]["name"] for part in self.history[-1]["parts"] if "functionCall" in part
+            ]
         latest = takewhile(lambda item: item.get("type") == "function_call", reversed(self.history))
         return [item["call_id"] for item in latest][::-1]
 
@@ -136,7 +202,18 @@ def events_of(response):
 
 
 def turn_of(dialect, response):
-    if response.headers["content-type"].startswith("text/event-stream"):
+    content_type = response.headers["content-type"]
+    if dialect == "converse":
+        is_stream = content_type == EVENT_STREAM
+        return [
+            join_events(read_events(response.content)) if is_stream else response.json()["output"]["message"]
+        ]
+    if dialect == "gemini":  # as Google's SDKs do, it keeps each event's content as a message
+        events = events_of(response) if content_type.startswith("text/event-stream") else response.json()
+        return [
+            each["candidates"][0]["content"] for each in (events if isinstance(events, list) else [events])
+        ]
+    if content_type.startswith("text/event-stream"):
         join = {"chat": _join_chunks, "responses": _join_items, "messages": _join_blocks}[dialect]
         return join(events_of(response))
     body = response.json()

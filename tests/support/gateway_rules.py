@@ -1,9 +1,8 @@
 """What other vendors' models refuse when they are reached through Chat Completions."""
 
 from tests.support.anthropic_rules import check_thinking
+from tests.support.gemini import UNSIGNED
 from tests.support.refusal import refuse_if
-
-UNSIGNED = "skip_thought_signature_validator"
 
 
 def signer(request):

@@ -53,7 +53,7 @@ class _Call:
             "type": "http",
             "method": request.method,
             "path": request.url.path,
-            "raw_path": request.url.path.encode(),
+            "raw_path": request.url.raw_path.partition(b"?")[0],
             "query_string": request.url.query,
             "headers": [(name.lower(), value) for name, value in request.headers.raw],
             "client": ("127.0.0.1", 0),
@@ -91,7 +91,9 @@ class _ProviderTransport(httpx.AsyncBaseTransport):
             raise httpx.ConnectError("The provider has stopped")
         body = b"".join([chunk async for chunk in request.stream])
         target = request.extensions.get("target", request.url.raw_path).decode()
-        received = Received(request.method, target, dict(request.headers), body)
+        received = Received(
+            request.method, target, {"host": request.url.netloc.decode(), **request.headers}, body
+        )
         reply = await _in_thread(self._provider.answer, received)
         headers, content = frame(reply)
         return httpx.Response(reply.status, headers=headers, stream=_Stream(content))

@@ -7,7 +7,8 @@ import os
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from tests.support.conversation import MODELS, filler, tool
+from tests.support.conversation import MODELS, Conversation, filler, tool
+from tests.support.received import CLOUD_ROUTES
 
 fuzz = settings(
     max_examples=int(os.environ.get("PREFIXD_TEST_FUZZ_EXAMPLES", "100")),
@@ -26,6 +27,9 @@ WORDS = """
     user_id previous_response_id conversation context_management edits compaction truncation prefixd records
     assistant developer tool tool_use tool_result image message function_call function_call_output
     item_reference additional_tools defer_loading custom source n key body
+    toolConfig toolSpec toolUse toolResult toolUseId cachePoint reasoningContent document json inferenceConfig
+    contents parts systemInstruction system_instruction functionDeclarations functionCall
+    functionResponse response args thought thoughtSignature inlineData generationConfig cachedContent
 """.split()  # noqa: SIM905
 ODD = [
     None,
@@ -114,9 +118,40 @@ def _messages_round(number, result):
     ]
 
 
+def _converse_round(number, result):
+    image = {"image": {"format": "png", "source": {"bytes": PNG}}}
+    thinking = {"reasoningContent": {"reasoningText": {"text": "Hm", "signature": f"sig{number}"}}}
+    call = {"toolUseId": f"tooluse_{number}", "name": "read", "input": TODOS}
+    answer = {"toolUseId": call["toolUseId"], "content": [{"text": result}, {"json": TODOS}]}
+    return [
+        {"role": "user", "content": [image, {"text": f"Question {number}"}]},
+        {"role": "assistant", "content": [thinking, {"toolUse": call}]},
+        {"role": "user", "content": [{"toolResult": answer}]},
+        {"role": "assistant", "content": [{"text": f"Answer {number}"}]},
+    ]
+
+
+def _gemini_round(number, result):
+    image, call = {"inlineData": {"mimeType": "image/png", "data": PNG}}, {"name": "read", "args": TODOS}
+    calls = [{"functionCall": call, "thoughtSignature": f"sig{number}"}, {"function_call": call}]
+    answers = [
+        {"functionResponse": {"name": "read", "response": each}} for each in ({"output": result}, TODOS)
+    ]
+    return [
+        {"role": "user", "parts": [image, {"text": f"Question {number}"}]},
+        {"role": "model", "parts": [{"text": "Hm", "thought": True}, *calls]},
+        {"role": "user", "parts": answers},
+        {"role": "model", "parts": [{"text": f"Answer {number}"}, {"text": "", "thoughtSignature": "end"}]},
+    ]
+
+
+_ROUNDS = {"chat": _chat_round, "responses": _responses_round, "messages": _messages_round}
+_ROUNDS |= {"converse": _converse_round, "gemini": _gemini_round}
+
+
 def valid_request(dialect, rounds):
     """Each holds the one before it, so that they make a conversation."""
-    one_round = {"chat": _chat_round, "responses": _responses_round, "messages": _messages_round}[dialect]
+    one_round = _ROUNDS[dialect]
     history = [item for n in range(rounds) for item in one_round(n, filler(f"src/file{n}.py", 500))]
     history.append(one_round(rounds, "")[0])
     body = {
@@ -124,7 +159,12 @@ def valid_request(dialect, rounds):
         "tools": [tool(dialect, "read"), tool(dialect, "write")],
         "stream": False,
     }
-    if dialect == "chat":
+    if dialect in CLOUD_ROUTES:
+        marker = [{"cachePoint": {"type": "default", "ttl": "1h"}}] * (dialect == "converse")
+        talk = Conversation(dialect, None, system=[{"text": SYSTEM}, *marker], tools=["read", "write"])
+        talk.history = history
+        body = talk.body()
+    elif dialect == "chat":
         body |= {"messages": [{"role": "system", "content": SYSTEM}, *history], "max_completion_tokens": 100}
     elif dialect == "responses":
         body |= {"instructions": SYSTEM, "input": history, "reasoning": {"effort": "low"}, "store": False}

@@ -1,16 +1,20 @@
-"""A strict stand-in for OpenAI and Anthropic. It shares no code with prefixd, so it can judge it."""
+"""A strict stand-in for the providers. It shares no code with prefixd, so it can judge it."""
 
+import json
 import threading
 import time
 from collections import deque
+from dataclasses import replace
 
 from tests.support import wire
 from tests.support.anthropic_rules import check_continuation, check_markers, check_messages, signature_after
 from tests.support.cache import PromptCache
+from tests.support.converse import FIELDS, check_converse
 from tests.support.gateway_rules import check_signatures
+from tests.support.gemini import COUNTED_FIELDS, check_gemini
 from tests.support.loopback import LoopbackServer
 from tests.support.openai_rules import check_chat, check_compact, check_responses, check_system_first
-from tests.support.received import COUNT_ROUTES, ROUTES
+from tests.support.received import COUNT_ROUTES
 from tests.support.refusal import Complaints, Refusal, error_body, overflow, refuse_if
 from tests.support.replies import Raw, Reply
 from tests.support.stored import StoredObjects
@@ -78,7 +82,7 @@ class FakeProvider:
         self.then(failure)
 
     def answer(self, request):
-        generates = request.route in ROUTES.values()
+        generates = request.generates
         (self.received if generates else self.other).append(request)
         reply = self._complete(request) if generates else self._other_route(request)
         request.status = reply.status
@@ -99,6 +103,8 @@ class FakeProvider:
             return Raw(200, {"object": "list", "data": self.models})
         if route in COUNT_ROUTES.values():
             return self._count(request)
+        if request.dialect:
+            return self._count_wrapped(request)
         return self.stored.answer(request) or Raw(404, error_body(None, 404, f"Unknown route {route}"))
 
     def _count(self, request):
@@ -108,12 +114,23 @@ class FakeProvider:
             200, {"input_tokens": request.tokens if "model" in request.body else len(request.raw) // 4}
         )
 
+    def _count_wrapped(self, request):
+        if request.dialect == "converse":
+            (counted,), known = request.body["input"].values(), FIELDS - {"inferenceConfig"}
+        else:
+            counted = request.proto.get("generateContentRequest", request.proto)
+            known = COUNTED_FIELDS | {"model"}
+        if unknown := (counted.keys() - known) | (request.body.keys() & {"prefixd"}):
+            return Refusal(f"Unknown name {min(unknown)}").reply(request.dialect)
+        tokens = replace(request, raw=json.dumps(counted).encode()).tokens
+        return Raw(200, {"inputTokens" if request.dialect == "converse" else "totalTokens": tokens})
+
     def _complete(self, request):
         if self.max_bytes and len(request.raw) > self.max_bytes:
             request.refusal = "413 Request Entity Too Large"
             return Raw(413, TOO_LARGE, {"content-type": "text/html"})
         try:
-            request.deployed = self.aliases.get(request.body.get("model"), "")
+            request.deployed = self.aliases.get(request.model_name, "")
             self._check(request)
         except (Refusal, LookupError, TypeError, ValueError, AttributeError) as error:
             refusal = error if isinstance(error, Refusal) else Refusal(f"Malformed request: {error!r}")
@@ -142,10 +159,15 @@ class FakeProvider:
                 f"{name}: Extra inputs are not permitted" if anthropic else f"Unknown parameter: '{name}'."
             )
             raise Refusal(message, code="unknown_parameter", param=name)
-        refuse_if(not request.body.get("model"), "You must provide a model parameter.")
+        refuse_if(not request.model_name, "You must provide a model parameter.")
         if request.dialect == "messages":
             check_messages(request)
             check_continuation(request, self.received)
+        elif request.dialect == "converse":
+            check_converse(request)
+            check_messages(request.as_messages)
+        elif request.dialect == "gemini":
+            check_gemini(request)
         elif request.dialect == "responses":
             check_responses(request, self._reasoning_of)
         else:
@@ -169,8 +191,7 @@ class FakeProvider:
         if self.stated_cost is not None:
             body["usage"]["cost"] = self.stated_cost
         body = self.stored.keep_reply(request, body)
-        return Raw(
-            200,
-            wire.stream(request, body, self.closing_event) if request.body.get("stream") else body,
-            reply.headers,
-        )
+        if not request.streams:
+            return Raw(200, body, reply.headers)
+        headers = wire.stream_headers(request) | reply.headers
+        return Raw(200, wire.stream(request, body, self.closing_event), headers)

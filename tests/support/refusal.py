@@ -4,12 +4,14 @@ from tests.support.replies import Raw, new_id
 
 
 class Refusal(Exception):
-    def __init__(self, message, *, code=None, param=None):
+    def __init__(self, message, *, code=None, param=None, status=400):
         super().__init__(message)
-        self.code, self.param = code, param
+        self.code, self.param, self.status = code, param, status
 
     def reply(self, dialect):
-        return Raw(400, error_body(dialect, 400, str(self), code=self.code, param=self.param))
+        body = error_body(dialect, self.status, str(self), code=self.code, param=self.param)
+        kind = "AccessDeniedException" if self.status == 403 else "ValidationException"
+        return Raw(self.status, body, {"x-amzn-errortype": kind} if dialect == "converse" else {})
 
 
 class Complaints(Refusal):
@@ -33,6 +35,11 @@ def refuse_if(condition, message, **details):
 def error_body(dialect, status, message, *, code=None, param=None):
     kinds = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
     kind = kinds.get(status, "api_error" if status >= 500 else "invalid_request_error")
+    if dialect == "converse":
+        return {"message": message}
+    if dialect == "gemini":
+        name = {400: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED"}.get(status, "UNAVAILABLE")
+        return {"error": {"code": status, "message": message, "status": name}}
     if dialect == "messages":
         return {"type": "error", "error": {"type": kind, "message": message}, "request_id": new_id("req")}
     return {"error": {"message": message, "type": kind, "param": param, "code": code}}
@@ -41,6 +48,12 @@ def error_body(dialect, status, message, *, code=None, param=None):
 def overflow(dialect, tokens, window):
     if dialect == "messages":
         return Refusal(f"prompt is too long: {tokens} tokens > {window} maximum")
+    if dialect == "converse":
+        return Refusal("The model returned the following errors: Input is too long for requested model.")
+    if dialect == "gemini":
+        return Refusal(
+            f"The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window})."
+        )
     if dialect == "chat":
         message = (
             f"Input tokens exceed the configured limit of {window} tokens. "

@@ -1,8 +1,12 @@
 """Tools, as a provider reads them from a request."""
 
+import json
+
 
 def callable_tools(request):
     """What the provider would let the model call."""
+    if request.dialect in ("converse", "gemini"):  # their lists are only ever reordered
+        return {json.loads(block.text)["name"] for block in request.blocks if block.role == "tools"}
     body = request.body
 
     def name(tool):

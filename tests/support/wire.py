@@ -3,13 +3,21 @@
 import json
 
 from tests.support.anthropic_rules import signature_after
+from tests.support.aws import EVENT_STREAM
+from tests.support.converse import converse_frames, converse_reply
 from tests.support.gateway_rules import signer
+from tests.support.gemini import gemini_reply, gemini_stream
 from tests.support.replies import new_id
 
 CREATED = 1_790_000_000
 
 
 def whole(request, reply):
+    if request.dialect == "converse":
+        request.as_messages.usage = request.usage
+        return converse_reply(request, _message(request.as_messages, reply))
+    if request.dialect == "gemini":
+        return gemini_reply(request, reply)
     body = {"chat": _completion, "responses": _response, "messages": _message}[request.dialect](
         request, reply
     )
@@ -20,7 +28,18 @@ def whole(request, reply):
     return body
 
 
+def stream_headers(request):
+    if request.dialect == "converse":
+        return {"content-type": EVENT_STREAM}
+    is_array = request.dialect == "gemini" and "alt=sse" not in request.path
+    return {"content-type": "application/json; charset=UTF-8"} if is_array else {}
+
+
 def stream(request, body, closing_event=True):
+    if request.dialect == "converse":
+        return converse_frames(body, _halves)
+    if request.dialect == "gemini":
+        return gemini_stream(request, body, _halves)
     if request.dialect == "chat":
         with_usage = (request.body.get("stream_options") or {}).get("include_usage")
         events = [f"data: {json.dumps(chunk)}" for chunk in _chunks(body, with_usage)] + ["data: [DONE]"]

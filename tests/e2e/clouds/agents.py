@@ -6,12 +6,16 @@ import anthropic
 import boto3
 import openai
 from botocore.config import Config
+from google import genai
+from google.oauth2.credentials import Credentials
 
 from tests.e2e.sdk_agents import ChatAgent, MessagesAgent, ResponsesAgent
+from tests.support import tool
 from tests.support.clouds import AWS_SECRETS, REGION
+from tests.support.converse import join_events
 from tests.support.replies import new_id
 
-CLAUDE, GPT = "claude-opus-5-5", "gpt-5.4"
+CLAUDE, GPT, GEMINI = "claude-opus-5-5", "gpt-5.4", "gemini-3.6-flash"
 _CALLER = "AKIDCALLER", AWS_SECRETS["AKIDCALLER"]
 
 
@@ -104,6 +108,67 @@ def _gather(events):
     return blocks
 
 
+class BotoConverse(Boto):
+    def ask(self, question, read):
+        return super().ask([{"text": question}], read)
+
+    def step(self):
+        request = {
+            "modelId": self.options["model"],
+            "system": [{"text": self.system}],
+            "messages": self.history,
+            "toolConfig": {"tools": [tool("converse", "read")]},
+            "inferenceConfig": {"maxTokens": 1024},
+            "additionalModelRequestFields": {"thinking": {"type": "adaptive"}},
+        }
+        if self.stream:
+            message = join_events(self.client.converse_stream(**request)["stream"])
+        else:
+            message = self.client.converse(**request)["output"]["message"]
+        self.history.append(message)
+        calls = [block["toolUse"] for block in message["content"] if "toolUse" in block]
+        text = "".join(block.get("text", "") for block in message["content"])
+        return text, [(call["toolUseId"], call["input"]) for call in calls]
+
+    def results(self, outputs):
+        results = [{"toolUseId": call, "content": [{"text": text}]} for call, text in outputs.items()]
+        return [{"role": "user", "content": [{"toolResult": result} for result in results]}]
+
+
+class GeminiApi:
+    """The SDK's own chat keeps the history, and runs the tool."""
+
+    setting, model = "gemini_url", GEMINI
+    renew = OnCloud.renew
+
+    def __init__(self, url, system, stream):
+        self.url, self.system, self.stream, self.token = url, system, stream, new_id("ya29.")
+        self.client, self.history = self.connect(url), []
+
+    def connect(self, url):
+        return genai.Client(vertexai=False, api_key="AIza-dummy", http_options={"base_url": url})
+
+    def ask(self, question, read_file):
+        def read(path: str) -> str:
+            """The read tool."""
+            return read_file(path)
+
+        config = {"system_instruction": self.system, "tools": [read]}
+        chat = self.client.chats.create(model=self.model, config=config, history=self.history)
+        replies = list(chat.send_message_stream(question)) if self.stream else [chat.send_message(question)]
+        self.history = chat.get_history(curated=True)
+        parts = (part for reply in replies for part in reply.parts)
+        return "".join(part.text or "" for part in parts if not part.thought)
+
+
+class GeminiOnVertex(GeminiApi):
+    setting = "vertex_url"
+
+    def connect(self, url):
+        place = {"project": "acme", "location": "global", "http_options": {"base_url": url}}
+        return genai.Client(vertexai=True, credentials=Credentials(self.token), **place)
+
+
 class Vertex(OnCloud, MessagesAgent):
     setting, model = "vertex_url", CLAUDE
 
@@ -142,5 +207,5 @@ class AzureV1(OnCloud, ResponsesAgent):
         return openai.OpenAI(api_key=self.token, base_url=f"{url}/openai/v1/", max_retries=0)
 
 
-CLAUDE_AGENTS = (BedrockSigned, BedrockKey, BedrockMessages, Boto, Vertex, Foundry)
-AGENTS = (*CLAUDE_AGENTS, BedrockResponses, AzureChat, AzureResponses, AzureV1)
+CLAUDE_AGENTS = (BedrockSigned, BedrockKey, BedrockMessages, Boto, BotoConverse, Vertex, Foundry)
+AGENTS = (*CLAUDE_AGENTS, BedrockResponses, AzureChat, AzureResponses, AzureV1, GeminiApi, GeminiOnVertex)

@@ -87,6 +87,10 @@ class Agent(Conversation):
                 "type": "image",
                 "source": {"type": "base64", "media_type": "image/png", "data": picture},
             }
+        elif self.dialect == "converse":
+            image = {"image": {"format": "png", "source": {"bytes": picture}}}
+        elif self.dialect == "gemini":
+            image = {"inlineData": {"mimeType": "image/png", "data": picture}}
         elif self.dialect == "responses":
             image = {"type": "input_image", "image_url": f"data:image/png;base64,{picture}"}
         else:

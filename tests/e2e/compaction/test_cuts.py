@@ -15,6 +15,7 @@ from tests.e2e.compaction.agent import (
     reads_a_file,
 )
 from tests.support import Gate, Raw, Reply, assert_extends, eventually, filler
+from tests.support.dialects import slow_on_cloud_dialects
 
 
 def test_cuts_fall_between_whole_exchanges(dialect, begin, provider):
@@ -60,6 +61,7 @@ def test_repeated_results_become_stubs_while_their_original_is_there(dialect, be
     agent.holds_its_prefix()
 
 
+@slow_on_cloud_dialects
 def test_task_lists_that_a_newer_one_replaced_become_stubs(dialect, begin, provider):
     def plans(request):
         steps = [f"Step {n} of plan {len(request.blocks)}: {filler('do', 30)}" for n in range(12)]
@@ -83,6 +85,7 @@ def test_a_file_that_was_compacted_away_is_whole_when_read_again(dialect, begin)
 
 
 @pytest.mark.parametrize("role", ["opening", "user", "tool", "assistant", "arguments"])
+@slow_on_cloud_dialects
 def test_one_message_larger_than_the_window_keeps_its_ends(dialect, role, begin, provider):
     provider.window = BUDGET
     huge = f"FIRST WORDS {plain_words(4 * BUDGET)} LAST WORDS"

@@ -4,6 +4,7 @@ import pytest
 
 from tests.e2e.compaction.agent import BUDGET, CLAUDE_CODE, DIGEST, TASK, reads_a_file
 from tests.support import Raw, filler
+from tests.support.dialects import slow_on_cloud_dialects
 from tests.support.refusal import overflow
 
 
@@ -29,6 +30,7 @@ def overflow_inside_a_stream(request):
     return Raw(200, (f"{n}data: {json.dumps(e)}\n\n".encode() for n, e in zip(names, events, strict=True)))
 
 
+@slow_on_cloud_dialects
 def test_the_window_is_learnt_from_one_overflow(dialect, begin, provider, start_proxy):
     provider.window = BUDGET
     agent = begin(dialect, client={"model": "in-house"}, max_tokens=None)

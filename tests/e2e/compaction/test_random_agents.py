@@ -2,19 +2,23 @@
 
 import os
 import random
+import re
 
 import pytest
 
 from tests.e2e.compaction.agent import checkpoints_named, is_side_call, reads_a_file
 from tests.e2e.compaction.test_native import compacted
 from tests.support import Reply, assert_extends, filler
+from tests.support.dialects import slow_on_cloud_dialects
+from tests.support.received import CLOUD_ROUTES
 
 WINDOW = 7000
 STEPS = 50
 NEWEST = 5  # the most messages that follow one reply
 SEEDS = range(int(os.environ.get("PREFIXD_TEST_SEEDS", 2)))
 MODELS = {"chat": ["gpt-5.5", "gpt-5.6"], "responses": ["in-house", "gpt-6.2-sol"]}
-MODELS |= {"messages": ["claude-sonnet-5-5"]}
+MODELS |= {"messages": ["claude-sonnet-5-5"], "gemini": ["gemini-3.6-flash"]}
+MODELS |= {"converse": ["global.anthropic.claude-sonnet-5-5"]}
 
 
 def model_that(chance):
@@ -36,15 +40,16 @@ def add_input(agent, chance, step):
         size = 3 * WINDOW if action == "huge" else chance.choice([20, 300, 700])
         agent.add_tool_outputs(filler(f"output-{chance.choice([0, step])}", size))
     if says := action == "say" or not has_calls:
-        agent.history.append({"role": "user", "content": words})
-    if action == "instruct":
+        agent.add_words(words)
+    if action == "instruct" and agent.dialect not in CLOUD_ROUTES:
         agent.history.append({"role": "system", "content": f"Notice {step}."})
-    if action == "tools":
+    if action == "tools" and agent.dialect != "converse":  # there a new tool voids all bound thinking
         agent.tools.append(f"tool_{step}")
     return [words] if says else []
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@slow_on_cloud_dialects
 def test_an_agent_always_gets_its_answer(dialect, seed, begin, provider):
     chance = random.Random(f"{dialect}{seed}")
     summariser = chance.choice(["none", "own", "native"])
@@ -52,6 +57,8 @@ def test_an_agent_always_gets_its_answer(dialect, seed, begin, provider):
     client = {"model": chance.choice(MODELS[dialect])}
     if dialect == "messages" and chance.random() < 0.5:
         client["thinking"] = {"type": "adaptive"}
+    if dialect == "converse" and chance.random() < 0.5:
+        client["additionalModelRequestFields"] = {"thinking": {"type": "adaptive"}}
     states_records = chance.random() < 0.3
     provider.thinking, provider.window = True, WINDOW
     agent = begin(dialect, client=client, **{"max_tokens": None, "summariser": summariser} | guard)
@@ -79,10 +86,10 @@ def test_an_agent_always_gets_its_answer(dialect, seed, begin, provider):
 
     for checkpoint in checkpoints_named(agent.last):
         exported = agent.get(f"/checkpoints/{checkpoint}/export")
-        history = exported.get("input") or exported["messages"][dialect == "chat" :]
+        history = (
+            exported.get("input") or exported.get("contents") or exported["messages"][dialect == "chat" :]
+        )
         settled = history[:-NEWEST]  # a rewind may have replaced the rest
         assert settled == agent.history[: len(settled)]
-    assert [
-        refusal for refusal in provider.refusals if "token" not in refusal and "window" not in refusal
-    ] == []
+    assert [refusal for refusal in provider.refusals if not re.search("token|window|too long", refusal)] == []
     assert len(provider.refusals) < STEPS / 5

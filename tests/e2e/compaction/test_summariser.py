@@ -2,6 +2,7 @@ import pytest
 
 from tests.e2e.compaction.agent import BUDGET, DIGEST, TASK, is_side_call, on_loop, reads_a_file, settle
 from tests.support import Gate, Raw, Reply, assert_extends, filler
+from tests.support.dialects import slow_on_cloud_dialects
 
 RULE = "Never touch the ledger."
 OWN = {"origin": "prefixd"}
@@ -35,6 +36,7 @@ def background(server):
     }
 
 
+@slow_on_cloud_dialects
 def test_the_own_model_summarises_on_its_warm_prefix(dialect, begin, provider):
     provider.thinking = True
     agent = begin(dialect, summariser="own", client={"stream": True})

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from tests.support import Conversation
 
 WORDS = ["amber", "basil", "cedar", "dune", "ember", "fern", "grove", "heron", "iris", "jade", "kelp", "lark"]
@@ -14,6 +16,13 @@ NEEDING_MARKS = {
     "gpt-5.6-responses": ("responses", "gpt-5.6", {}),
 }
 EVERY_CACHE = NEEDING_MARKS | {"automatic": ("chat", "gpt-5.4", {})}
+ON_CLOUDS = {
+    "converse": ("converse", "global.anthropic.claude-sonnet-4-6", {"upstream_kind": "bedrock"}),
+    # The shared texts here are shorter than what Gemini caches.
+    "gemini": ("gemini", "gemini-3.6-flash", {"upstream_kind": "gemini", "profiles": [{"min_tokens": 1024}]}),
+}
+EVERY_SETUP = [pytest.param(setup, id=name) for name, setup in EVERY_CACHE.items()]
+EVERY_SETUP += [pytest.param(setup, id=name, marks=pytest.mark.slow) for name, setup in ON_CLOUDS.items()]
 
 
 def paragraphs(label, count, words=60):

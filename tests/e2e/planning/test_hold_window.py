@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.planning.applications import EVERY_CACHE, MARKERS, Application, paragraphs, share_read
+from tests.e2e.planning.applications import EVERY_SETUP, MARKERS, Application, paragraphs, share_read
 from tests.support import Reply
 from tests.support.plans import conversation, edits, report
 
@@ -23,10 +23,10 @@ def turn_text(turn):
     return paragraphs(f"turn{turn}x", 3)
 
 
-@pytest.mark.parametrize("setup", EVERY_CACHE)
+@pytest.mark.parametrize("setup", EVERY_SETUP)
 @pytest.mark.parametrize("headers", [{}, SESSION], ids=["anonymous", "named"])
 def test_most_turns_extend_the_one_before(start_proxy, provider, setup, headers):
-    talk = Application(start_proxy, EVERY_CACHE[setup], hold_window=True).talk("Be brief.", headers=headers)
+    talk = Application(start_proxy, setup, hold_window=True).talk("Be brief.", headers=headers)
     responses = [slide(talk, turn_text(turn)) for turn in range(24)]
     shares = [share_read(request) for request in provider.received[9:]]
     assert 1 <= sum(share < 0.7 for share in shares) <= 4

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import Conversation, assert_extends, eventually, filler
+from tests.support.dialects import slow_on_cloud_dialects
 from tests.support.plans import conversation, report, reset
 
 RULES = filler("rules", 2000)
@@ -57,6 +58,7 @@ def test_an_edit_is_stored_before_it_is_sent(spawn_proxy, provider):
     agent.extend()
 
 
+@slow_on_cloud_dialects
 def test_forks_and_rewinds_keep_the_edits_of_their_own_past(start_proxy, provider, dialect):
     agent = Agent(dialect, start_proxy(), provider)
     agent.extend()

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from tests.support import Conversation, Reply, filler
+from tests.support.dialects import slow_on_cloud_dialects
 from tests.support.tools import callable_tools
 
 RULES = filler("rules", 1200)
@@ -14,6 +15,8 @@ MODELS = {
     "chat": ["gpt-5.5", "gpt-5.6"],
     "responses": ["gpt-5.6", "gpt-6.2"],
     "messages": ["claude-sonnet-5-5", "claude-sonnet-4-6"],
+    "converse": ["global.anthropic.claude-sonnet-5-5", "global.anthropic.claude-sonnet-4-6"],
+    "gemini": ["gemini-3.6-flash", "gemini-3.1-pro"],
 }
 TOOLS = ["write", "find", "erase"]
 STEPS = 50
@@ -24,6 +27,7 @@ def current(request, key):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@slow_on_cloud_dialects
 def test_instructions_tools_and_records_are_current(start_proxy, provider, dialect, seed):
     chance = random.Random(f"{dialect}{seed}")
     provider.handler = lambda request: (
@@ -42,15 +46,15 @@ def test_instructions_tools_and_records_are_current(start_proxy, provider, diale
             talk.history = asked.pop()
         else:
             questions = [item for item in talk.history if item.get("role") == "user"]
-            plain = [item for item in questions[-3:] if isinstance(item["content"], str)]
+            plain = [item for item in questions[-3:] if isinstance(item.get("content"), str)]
             if plain and move == "rewrite":
                 chance.choice(plain)["content"] = f"Rewritten at {step}"
             if talk.history and talk._open_calls():
                 talk.add_tool_outputs(filler(f"output{step}", 400))
             else:
-                talk.history.append({"role": "user", "content": f"Question {step}"})
+                talk.add_words(f"Question {step}")
         if move == "interrupt":
-            talk.history.append({"role": "user", "content": f"Wait {step}"})
+            talk.add_words(f"Wait {step}")
         asked.append(copy.deepcopy(talk.history))
 
         if chance.random() < 0.3:

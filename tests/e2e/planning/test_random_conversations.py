@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.support import Conversation, Reply, assert_extends, filler
+from tests.support.dialects import slow_on_cloud_dialects
 from tests.support.plans import report, reset
 
 RULES = filler("rules", 1500)
@@ -12,6 +13,8 @@ MODELS = {
     "chat": ["gpt-5.5", "gpt-5.6"],
     "responses": ["gpt-5.6", "gpt-6.2"],
     "messages": ["claude-sonnet-5-5", "claude-sonnet-4-6"],
+    "converse": ["global.anthropic.claude-sonnet-5-5", "us.amazon.nova-pro-v1:0"],
+    "gemini": ["gemini-3.6-flash", "gemini-3.1-pro"],
 }
 STEPS = 60
 
@@ -24,6 +27,7 @@ class Branch:
 
 
 @pytest.mark.parametrize("seed", range(4))
+@slow_on_cloud_dialects
 def test_retries_forks_rewinds_restarts_and_replicas(start_proxy, provider, dialect, seed):
     chance = random.Random(f"{dialect}{seed}")
     provider.thinking = seed % 2 == 0 and dialect != "chat"
@@ -54,9 +58,7 @@ def test_retries_forks_rewinds_restarts_and_replicas(start_proxy, provider, dial
         chance.shuffle(talk.tools)
         if action == "retry" and len(branch.past) > 2:
             talk.history = branch.past.pop()[0]
-            while (
-                talk.history[-1].get("role", "assistant") == "assistant" and "output" not in talk.history[-1]
-            ):
+            while is_reply(talk.history[-1]):
                 talk.history = talk.history[:-1]
             response = talk.send()
         else:
@@ -75,6 +77,10 @@ def test_retries_forks_rewinds_restarts_and_replicas(start_proxy, provider, dial
         branch.past.append((list(talk.history), provider.last))
     assert not provider.refusals
     assert resets.count("none") > len(resets) / 2
+
+
+def is_reply(item):
+    return item.get("role", "assistant") in ("assistant", "model") and "output" not in item
 
 
 def extends(earlier, later):

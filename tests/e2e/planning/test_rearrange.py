@@ -4,6 +4,7 @@ import pytest
 
 from tests.e2e.planning.applications import (
     EVERY_CACHE,
+    EVERY_SETUP,
     MARKERS,
     RULES,
     Application,
@@ -20,9 +21,9 @@ NAMES = ["Ada", "Grace", "Edsger", "Barbara"]
 MARK = {"cache_control": {"type": "ephemeral"}}
 
 
-@pytest.fixture(params=EVERY_CACHE)
+@pytest.fixture(params=EVERY_SETUP)
 def app(request, start_proxy):
-    return Application(start_proxy, EVERY_CACHE[request.param], rearrange=True)
+    return Application(start_proxy, request.param, rearrange=True)
 
 
 def test_a_customers_details_go_after_the_rules(app, provider):
@@ -56,7 +57,8 @@ def test_replaced_passages_go_beside_the_newest_turn(app, provider, size):
         assert passages in provider.last.text
         assert f"assage{turn - 1}" not in provider.last.text
     assert reset(asked) == "none"
-    assert provider.received[-2].usage.input - provider.received[-2].usage.read < 700 + 120 * size
+    notice = 100 * (app.dialect == "gemini")  # which heads passages that must go as user text
+    assert provider.received[-2].usage.input - provider.received[-2].usage.read < 700 + 120 * size + notice
     assert not provider.refusals
 
 
@@ -67,6 +69,7 @@ def passages_in_the_first_message(talk, turn, passages=None):
     return passages, talk.say(f"Question {turn}")
 
 
+@pytest.mark.parametrize("app", EVERY_CACHE.values(), ids=EVERY_CACHE, indirect=True)
 def test_a_first_message_that_is_replaced_goes_before_the_newest_question(app, provider):
     talk = app.talk()
     for turn in range(7):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import Conversation, assert_extends, filler
+from tests.support.dialects import slow_on_cloud_dialects
 from tests.support.plans import edits, report, reset
 
 RULES = filler("rules", 3000)
@@ -83,6 +84,7 @@ def test_a_retry_with_a_later_clock_gets_its_own_value(start_proxy, provider, di
     assert_extends(retried, provider.last)
 
 
+@slow_on_cloud_dialects
 def test_a_growing_memory_block_is_appended(start_proxy, provider, dialect):
     def system(*facts):
         return "\n".join(["<memory>", *facts, "</memory>", RULES])

@@ -161,6 +161,8 @@ def test_bad_arguments_are_named_and_nothing_is_sent(doctor, provider, flags):
         ("azure", "/openai/v1", "gpt-5.6-sol", "chat"),
         ("azure", "/anthropic", "claude-sonnet-4-6", "messages"),
         ("bedrock", "", "us.anthropic.claude-sonnet-4-6", "messages"),
+        ("bedrock", "", "us.anthropic.claude-sonnet-4-6", "converse"),
+        ("vertex", PARENT, "gemini-2.5-flash", "gemini"),
         ("mantle", "", "openai.gpt-5.6-sol", "responses"),
         ("vertex", PARENT, "claude-sonnet-5-5", "messages"),
         ("gemini", "/v1beta/openai", "gemini-2.5-flash", "chat"),

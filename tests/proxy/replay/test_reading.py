@@ -117,7 +117,7 @@ def test_calls_are_put_in_the_order_of_their_times():
         (b"[1, 2]", "one JSON object on each line"),
         ("{}".encode("utf-16"), "not UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
-        ({"body": {"prompt": "Hello"}}, "no `messages` and no `input`"),
+        ({"body": {"prompt": "Hello"}}, "no `messages`, `input` or `contents`"),
         ({"messages": HELLO}, "--model"),
         ({"model": GPT, "messages": "Hello"}, "not a request of the `chat` dialect"),
         ({"body": "{}"}, "`body` must be a JSON object"),
