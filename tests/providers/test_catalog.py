@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from providers.profiles.catalog import KINDS, Catalog, kind_of
 from providers.profiles.prices import cost, rates_for
@@ -161,7 +162,7 @@ def test_overrides_win_in_order_and_only_where_they_match():
 def test_a_deployment_inherits_from_the_model_it_is_like():
     own = catalog({"kind": "azure", "model": "prod-*", "like": "gpt-5.6-sol"})
     inherited = own.profile("azure", "prod-eu", "responses")
-    assert inherited == profile("azure", "gpt-5.6-sol", "responses")
+    assert inherited == replace(profile("azure", "gpt-5.6-sol", "responses"), learns_model=False)
     assert inherited.rates
 
 
