@@ -34,11 +34,11 @@ export const line = (label, data, name, options) => ({
   borderWidth: 2, pointRadius: 0, ...options,
 });
 
-/** `format` words the left axis. With `shares`, a right axis runs to 100%. */
-function configure({ labels, datasets, format, shares, tooltip, onPick }) {
+/** `format` words the left axis, and `range` bounds it. With `shares`, a right axis runs to 100%. */
+function configure({ labels, datasets, format, shares, range, tooltip, onPick }) {
   const color = colour("muted");
   const axis = (words) => ({
-    beginAtZero: true, border: { display: false }, ticks: { maxTicksLimit: 6, callback: words, color },
+    beginAtZero: true, border: { display: false }, ticks: { maxTicksLimit: 6, includeBounds: false, callback: words, color },
   });
   const label = ({ dataset, raw }) => ` ${dataset.label}: ${(dataset.yAxisID === "share" ? shares : format)(raw)}`;
   const byIndex = (a, b) => a.datasetIndex - b.datasetIndex;
@@ -52,7 +52,7 @@ function configure({ labels, datasets, format, shares, tooltip, onPick }) {
       onHover: ({ chart: { canvas } }, [point]) => (canvas.style.cursor = point && onPick ? "pointer" : ""),
       scales: {
         x: { stacked: true, grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 28, color } },
-        y: { ...axis(format), stacked: true, grid: { color: colour("line") } },
+        y: { ...axis(format), ...range, stacked: true, grid: { color: colour("line") } },
         ...(shares && { share: { ...axis(shares), max: 1, position: "right", grid: { display: false } } }),
       },
       plugins: {

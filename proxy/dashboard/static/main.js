@@ -43,8 +43,8 @@ let timer;
 
 async function load() {
   const turn = ++newest;
-  const place = here();
   const entry = currentEntry();
+  const place = { ...here(), entry };
   const isRefresh = entry === shown.entry && shown.time !== undefined;
   cancelReads();
   document.body.dataset.loading = isRefresh ? "refresh" : "page";

@@ -71,7 +71,7 @@ function resets() {
 
 const opportunities = () => table(summary.opportunities.slice(0, MOST_ROWS), [
   ["Could save", (row) => dollars(row.estimated_savings), "number"],
-  ["Model", (row) => row.model],
+  ["Model", (row) => row.model, "name"],
   ["What was found", (row) => row.summary, "prose"],
   ["What to change", (row) => withCode(row.advice), "prose"],
   ["Example", (row) => row.examples[0]?.plan ?? "", "wide"],
@@ -117,7 +117,7 @@ function conversations() {
   const ratio = ({ answered_ratio: value }) => (value == null ? "–" : el(`span.${tone(1 - value.toFixed(3))}`, value.toFixed(3)));
   return table(summary.conversations.slice(0, MOST_ROWS), [
     ["Conversation", (row) => row.name],
-    ["Model", (row) => row.model],
+    ["Model", (row) => row.model, "name"],
     ["Calls", (row) => count(row.calls), "number"],
     summary.recorded && ["recorded", (row) => dollars(row.recorded.bill), "number"],
     ["direct", (row) => dollars(row.ways.direct.bill), "number"],

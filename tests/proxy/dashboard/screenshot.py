@@ -68,14 +68,24 @@ def windowed_chat(proxy, provider, chance, clock):
         yield
 
 
+def slow_reader(proxy, provider, chance, clock):
+    """Pauses for longer than the cache lives."""
+    talk = Conversation("messages", proxy, system=filler("manual", 20_000))
+    for step in range(220):
+        if step % 10 == 0:
+            talk.say(filler(f"question-{step}", 300))
+        yield
+
+
 CLIENTS = (coding_agent, support_bot, ticket_batch, researcher, coding_agent, windowed_chat, support_bot)
 
 
 def send_traffic(proxy, provider, clock):
-    chance, clients, running = random.Random(1), cycle(CLIENTS), []
+    chance, clients = random.Random(1), cycle(CLIENTS)
+    running = [slow_reader(proxy, provider, chance, clock)]
     clock.advance(-6 * 3600)
     for step in range(235):
-        if step % 13 == 0 or len(running) < 2:
+        if step % 13 == 0 or len(running) < 3:
             running.append(next(clients)(proxy, provider, chance, clock))
         if step % 80 == 70:
             provider.fail(429)
@@ -92,8 +102,8 @@ def test_take_the_picture(start_proxy, provider, clock):
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
         )
-        page = browser.new_page(viewport={"width": 1280, "height": 1022})
+        page = browser.new_page(viewport={"width": 1280, "height": 1120})
         page.goto(f"{start_proxy().url}/prefixd/#/?hours=6")
         page.locator("canvas").first.wait_for()
         page.screenshot(path=PICTURE)
-    assert PICTURE.stat().st_size < 150_000
+    assert PICTURE.stat().st_size < 250_000

@@ -1,7 +1,9 @@
 """The dashboard in headless Chromium, on a proxy that real requests went through."""
 
+import gzip
 import json
 import re
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -267,7 +269,9 @@ def test_the_chosen_turn_is_explained_on_screen(sent, visit, page, screen):
     expect(heading(page, "The prefix held.")).to_be_in_viewport()
     assert page.evaluate("Boolean(document.activeElement.closest('.split'))")
 
-    page.locator("canvas").last.click(position={"x": 52, "y": 100})
+    lanes = page.locator("canvas").last
+    first_bar = lanes.evaluate("canvas => Chart.getChart(canvas).getDatasetMeta(0).data[0].getCenterPoint()")
+    lanes.click(position=first_bar)
     expect(heading(page, "First request of a conversation")).to_be_in_viewport()
 
 
@@ -371,6 +375,13 @@ def test_a_refresh_keeps_focus_legends_and_unsent_text(sent, visit, page):
     expect(link(page, "first")).to_be_focused()
     assert page.evaluate(f"[0, 1].map(index => {chart}.isDatasetVisible(index))") == [False, True]
 
+    page.keyboard.press("Enter")
+    expect(page.locator(".call")).to_have_count(1)
+    record(sent.proxy, [report("live", "first", sent.clock(), reset="tools_changed")])
+    refresh(page)
+    expect(page.locator(".call")).to_have_count(2)
+    expect(page.locator(".call[aria-current]")).to_contain_text("Turn 1")
+
     link(page, "Memory").click()
     page.get_by_label("Search memories").fill("zebra")
     page.get_by_role("heading", name="Memory", exact=True).click()
@@ -444,6 +455,23 @@ def test_a_new_proxy_from_its_first_request_until_it_hangs_and_stops(start_proxy
     refresh(page)
     expect(page.get_by_role("alert")).to_have_text(re.compile("not current.*cannot be reached"))
     expect(first_cells(page)).to_have_count(1)
+
+
+def test_what_the_first_release_stored_opens(start_proxy, clock, tmp_path, page):
+    def unpack(name):
+        return gzip.decompress((Path(__file__).parents[2] / "formats" / f"format-1.{name}.gz").read_bytes())
+
+    (tmp_path / "prefixd.db").write_bytes(unpack("db"))
+    clock.advance(json.loads(unpack("json"))["time"] - clock())
+    page.goto(f"{start_proxy().url}/prefixd/")
+
+    expect(tile(page, "Spent")).to_contain_text("27 calls")
+    page.locator("a.id").first.click()
+    page.locator(".call", has_text="compacted").first.click()
+    expect(page.locator(".drawing .billed span").first).to_be_visible()
+    expect(page.get_by_text("an earlier release made it")).to_be_visible()
+    link(page, "Open the checkpoint with the original").click()
+    expect(heading(page, "What it holds")).to_be_visible()
 
 
 def test_the_welcome_asks_for_a_proxy_key_where_one_is_required(start_proxy, page):

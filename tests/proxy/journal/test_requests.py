@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from proxy.report import Report
 from tests.support import Conversation, filler
 
 
@@ -80,6 +81,19 @@ def test_a_marker_inside_a_text_stands_where_the_next_request_stops_reading(prox
     read = usage["cache_read"] / (usage["cache_read"] + usage["cache_write"] + usage["plain"])
     assert 0.3 < read < 0.8
     assert first / sum(plan["lanes"].values()) == pytest.approx(read, abs=0.1)
+
+
+def test_a_call_of_our_own_that_shares_a_plan_is_told_apart_by_its_time(proxy):
+    asked = plan_of(proxy, Conversation("chat", proxy).say("Hi"))
+    shared = {name: asked[name] for name in ("plan", "tenant", "conversation")}
+
+    async def record():
+        proxy.app.services.journal.record(Report(**shared, time=asked["time"] - 0.1, own=True, status=200))
+
+    proxy.run(record())
+
+    assert not get(proxy, f"plans/{asked['plan']}")["own"]
+    assert get(proxy, f"plans/{asked['plan']}", time=asked["time"] - 0.1)["own"]
 
 
 def test_a_refused_key_is_listed_though_it_has_no_conversation(proxy, provider):

@@ -11,17 +11,22 @@ import { tiles } from "../parts/figures.js";
 import { billedBar } from "../parts/prompt-bar.js";
 import { lanesChart, tokensChart } from "../parts/turn-charts.js";
 
-export async function conversationPage({ id, query }, { settings }) {
-  const [history, { changes }] = await Promise.all([
+// By entry of the history, so that a new call does not replace the one that is being read.
+const firstChoices = new Map();
+
+export async function conversationPage({ id, query, entry }, { settings }) {
+  const [found, { changes }] = await Promise.all([
     get(`conversations/${id}`, { ...ownerIn(query), brief: true }),
     get(`conversations/${id}/audit`, ownerIn(query)),
   ]);
-  const { tenant, conversation, totals, dropped, notable, turns: calls } = history;
+  const { tenant, conversation, totals, dropped, notable, turns: calls } = found;
   const turns = calls.filter((call) => !call.own);
   const ofPlan = (plan) => turns.find((turn) => turn.plan === plan);
-  const chosen = calls.find((call) => callKey(call) === query.call) ?? ofPlan(query.call) ?? ofPlan(notable) ?? calls.at(-1);
+  const wanted = query.call ?? firstChoices.get(entry);
+  const chosen = calls.find((call) => callKey(call) === wanted) ?? ofPlan(wanted) ?? ofPlan(notable) ?? calls.at(-1);
+  firstChoices.set(entry, callKey(chosen));
   const record = await loadCall(chosen.plan, { tenant, time: chosen.time });
-  const pick = (call) => call && conversationLink(history, callKey(call));
+  const pick = (call) => call && conversationLink(found, callKey(call));
   const onPick = (index) => location.assign(pick(turns[index]));
   const at = calls.indexOf(chosen);
   const content = [

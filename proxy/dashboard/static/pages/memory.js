@@ -40,8 +40,8 @@ function memoryTable(memories, isAdmin) {
   const columns = [
     ["Memory", (memory) => el("details", el("summary", memory.title), muted(textOf(memory))), "prose"],
     ["Type", (memory) => chip(memory.type)],
-    ["Project", (memory) => memory.project || el("span.muted", "all"), "name"],
-    ["Tenant", (memory) => memory.tenant, "name"],
+    ["Project", (memory) => memory.project || el("span.muted", "all")],
+    ["Tenant", (memory) => memory.tenant],
     ["Source", (memory) => memory.source],
     ["Updated", (memory) => el("span.muted", minute(memory.updated))],
     isAdmin && ["Actions", actions, "wide"],

@@ -32,11 +32,11 @@ export async function overviewPage({ query }, status) {
     title("Overview", `Since ${minute(savings.since)}. Savings are estimated against going direct, net of prefixd's own calls.`, periods(hours)),
     tiles(savings.totals, { cost: sorted("cost"), misses: sorted("miss_cost") }),
     opportunitiesCard(opportunities, hours),
-    el("div.pair", { key: "findings" }, causesCard(causes, hours), failed),
-    el("div.pair", { key: "trends" }, savingsCard(savings), hitRateCard(savings)),
+    el("div.pair", { key: "money" }, causesCard(causes, hours), savingsCard(savings)),
+    failed,
+    el("div.pair", { key: "traffic" }, hitRateCard(savings), el("div.stack", modelsCard(savings.models, hours), health)),
     card("Costliest conversations", "Those active in this period. Their figures are lifetime totals, with the calls before it.",
       conversationTable(conversations), el("p", el("a", { href: sorted("cost") }, "All conversations of this period"))),
-    el("div.pair", { key: "models" }, modelsCard(savings.models, hours), health),
   ];
   return { name: "Overview", content };
 }

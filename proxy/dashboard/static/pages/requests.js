@@ -1,6 +1,6 @@
 // The requests behind one opportunity, cause or failure.
 
-import { callKey, conversationLink, here, link, ownerIn, requestLink } from "../address.js";
+import { callKey, conversationLink, link, ownerIn, requestLink } from "../address.js";
 import { get } from "../api.js";
 import { callout, chip, el, muted, table, tile, title, withCode } from "../dom.js";
 import { capital, count, dollars, moment, percent, short } from "../format.js";
@@ -25,7 +25,7 @@ export async function opportunityPage({ id, query }) {
     requestList(`opportunities/${id}`, wanted, query, byMoney("Could save"), gainColumns("More from the cache", "Could save")),
   ]);
   const share = found?.cost && `${percent(found.estimated_savings / found.cost)} of the ${dollars(found.cost)} that they cost`;
-  return listPage(found, id, hours, found && findingOf(found), list, "warn", found && [
+  return listPage(found, id, query, found && findingOf(found), list, "warn", found && [
     tile("Could be saved, estimated", dollars(found.estimated_savings), share || "Not priced"),
     tile("Calls", count(found.calls), `On ${found.model}`),
     tile("More from the cache", short(found.tokens), "Input tokens, in all"),
@@ -41,7 +41,7 @@ export async function causePage({ id, query }) {
     requestList(`misses/${id}`, { hours, prevented }, query, byMoney("Money lost").slice(prevented ? 1 : 0), columns, kinds),
   ]);
   const found = causes.find((cause) => cause.reason === id);
-  return listPage(found, id, hours, ["A cause of cache misses: ", el("code", id)], list, "warn", found && [
+  return listPage(found, id, query, ["A cause of cache misses: ", el("code", id)], list, "warn", found && [
     tile("Lost, estimated", dollars(found.estimated_cost), "What the misses added to the bill"),
     tile("Misses", count(found.misses), "List their conversations", "", link("conversations", { cause: id, hours, sort: "miss_cost" })),
     tile("Prevented", count(found.prevented), "prefixd kept the prefix intact"),
@@ -56,10 +56,10 @@ export async function failurePage({ id, query }) {
     requestList(`failures/${id}`, { hours }, query, [["time", "Newest"]], [["Upstream", (row) => row.upstream], status]),
   ]);
   const found = failures.find((failure) => failure.kind === id);
-  return listPage(found, id, hours, found && [`Failed calls: ${count(found.calls)}`, statusChips(found.statuses)], list, "bad");
+  return listPage(found, id, query, found && [`Failed calls: ${count(found.calls)}`, statusChips(found.statuses)], list, "bad");
 }
 
-function listPage(found, id, hours, note, list, tone, tiles) {
+function listPage(found, id, { hours = "24", page }, note, list, tone, tiles) {
   const name = found?.title ?? id;
   const content = [
     el("a.back", { href: link("", { hours }) }, "Overview"),
@@ -68,7 +68,7 @@ function listPage(found, id, hours, note, list, tone, tiles) {
     tiles && el("div.tiles", { key: "tiles" }, tiles),
     list,
   ];
-  return { name, content, reveal: here().query.page && "#list" };
+  return { name, content, reveal: page && "#list" };
 }
 
 /** The first of `orders` is the default. */

@@ -14,14 +14,14 @@ export function tiles(totals, links = {}) {
     totals.unpriced && `${count(totals.unpriced)} unpriced`,
     totals.own_cost && `${dollars(totals.own_cost)} on prefixd's own`,
   ];
-  const rest = `Long lifetimes and keep-warm calls. All else: ${dollars(saved - pauses)}`;
+  const rest = `All else: ${dollars(saved - pauses)}`;
   const misses = `${count(totals.prevented)} prevented; ${plural(totals.compactions, "compaction")}`;
   return el(
     "div.tiles",
     tile("Spent", dollars(totals.cost), spentOn.filter(Boolean).join("; "), "", links.cost),
     tile("Saved, estimated", dollars(saved), share == null ? "No priced calls" : against, tone(saved)),
     pauses && tile("Of that, over pauses", dollars(pauses), rest, tone(pauses)),
-    tile("Cache hit rate", percent(totals.hit_rate), `${short(totals.cache_read)} input tokens read from cache`),
+    tile("Cache hit rate", percent(totals.hit_rate), `${short(totals.cache_read)} tokens read from cache`),
     tile("Cache misses", count(totals.misses), misses, "", links.misses),
   );
 }

@@ -11,13 +11,16 @@ export function addMemory(knownTenant) {
   const tenants = el("datalist", { id: "tenants" });
   const owner = el("input", { name: "tenant", required: true, autocomplete: "off", defaultValue: knownTenant ?? "" });
   owner.setAttribute("list", "tenants");
-  // Only suggestions: the form works without them.
-  get("tenants", { hours: 1 }).then((found) => tenants.append(...found.tenants.map((row) => new Option(row.tenant))), () => {});
+  const suggest = ({ tenants: known }) => {
+    tenants.append(...known.map((row) => new Option(row.tenant)));
+    if (known.length === 1) owner.defaultValue ||= known[0].tenant;
+  };
+  get("tenants", { hours: 1 }).then(suggest, () => {}); // the form works without suggestions
   const fields = [
     factFields({ title: "", body: "", type: TYPES[0], tags: [] }),
     field("Tenant", owner),
     tenants,
-    field("Project, if it is not for all of the tenant's", el("input", { name: "project", maxLength: 256 })),
+    field("Project (empty for all projects)", el("input", { name: "project", maxLength: 256 })),
   ];
   ask("Add a memory", fields, "Save", (typed) =>
     send("POST", "memories", { tenant: typed.tenant.trim() }, { ...readFact(typed), project: typed.project.trim() || null }));
@@ -39,7 +42,7 @@ const factFields = ({ title, body, type, tags }) => [
   field("Title", el("input", { name: "title", required: true, maxLength: 256, defaultValue: title })),
   field("Text", el("textarea", { name: "body", required: true, rows: 6, defaultValue: body })),
   field("Type", el("select", { name: "type" }, TYPES.map((name) => new Option(name, name, false, name === type)))),
-  field("Tags, with commas between them", el("input", { name: "tags", defaultValue: tags.join(", ") })),
+  field("Tags (separated by commas)", el("input", { name: "tags", defaultValue: tags.join(", ") })),
 ];
 
 const readFact = ({ title, body, type, tags }) => ({ title, body, type, tags: tags.split(",") });

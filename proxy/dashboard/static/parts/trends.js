@@ -13,6 +13,7 @@ export function savingsCard({ series, step, totals }) {
   const recipe = () => ({
     labels: series.map((point) => tick(point.time, step)),
     format: dollars,
+    range: { min: Math.min(0, ...saved, ...running(saved), ...running(pauses)) }, // a small loss would take a whole step
     datasets: [
       bars("Saved", saved.map((amount) => (amount >= 0 ? amount : null)), "cached"),
       bars("Cost more", saved.map((amount) => (amount < 0 ? amount : null)), "bad"),
