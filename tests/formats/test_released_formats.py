@@ -71,6 +71,8 @@ def test_checkpoints_memories_and_the_journal_open(sample):
         turns = get(f"conversations/{talk['id']}")["turns"]
         assert [turn["number"] for turn in turns] == [*range(1, 10)]
         assert get(f"search?q={turns[0]['plan']}")["plan"]["conversation"] == talk["id"]
+        [compacted] = [turn["plan"] for turn in turns if turn["compaction"] == "done"]
+        assert sample["proxy"].http.get(f"/prefixd/v1/plans/{compacted}/digest").status_code == 410
     assert get("conversations?sort=cost")["total"] == 3
     assert get("tenants")["tenants"][0]["calls"] == 27
     assert sample["memory"]["body"] in json.dumps(get("memories?q=Fridays"))

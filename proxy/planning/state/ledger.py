@@ -47,7 +47,7 @@ class Ledger:
     async def read_head(self, tenant: str, head_id: str, seen: Iterable[Turn] = ()) -> tuple[Head, int]:
         """With the bytes that had to be read for it. It is not cached."""
         copies = {turn.head: turn.entry for turn in seen if turn.entry}
-        chain, wanted, size = [], head_id, 0
+        chain, wanted, size, known = [], head_id, 0, None
         try:
             while wanted and not (known := self._heads.get((tenant, wanted))):
                 raw = copies.get(wanted) or await self._fetch(tenant, wanted)
