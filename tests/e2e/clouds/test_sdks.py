@@ -32,6 +32,7 @@ def test_the_fake_cloud_takes_the_sdks_own_signature(connect, cloud, provider, s
     assert cloud.refusals == []
 
 
+@pytest.mark.independent("stream")
 @pytest.mark.parametrize("kind", AGENTS)
 def test_a_tool_loop_outlives_the_window_and_its_tokens(connect, kind, stream, cloud, provider, start_proxy):
     provider.thinking, provider.window = True, 8000

@@ -13,7 +13,7 @@ MODELS = {
     "chat": ["gpt-5.5", "gpt-5.6"],
     "responses": ["gpt-5.6", "gpt-6.2"],
     "messages": ["claude-sonnet-5-5", "claude-sonnet-4-6"],
-    "converse": ["global.anthropic.claude-sonnet-5-5", "us.amazon.nova-pro-v1:0"],
+    "converse": ["global.anthropic.claude-sonnet-5-5", "global.anthropic.claude-sonnet-4-6"],
     "gemini": ["gemini-3.6-flash", "gemini-3.1-pro"],
 }
 STEPS = 60
@@ -72,7 +72,8 @@ def test_retries_forks_rewinds_restarts_and_replicas(start_proxy, provider, dial
         if len(branch.past) > 1:
             resets.append(reset(response))
             if not extends(branch.past[-1][1], provider.last):
-                assert reset(response) != "none", f"step {step}: {action}"
+                # A retry of the request that was cut extends that request, if not the one before.
+                assert reset(response) != "none" or action == "retry", f"step {step}: {action}"
                 assert "compaction" in response.headers["x-prefixd-edits"], f"step {step}: {action}"
         branch.past.append((list(talk.history), provider.last))
     assert not provider.refusals
