@@ -6,20 +6,25 @@ from collections.abc import Iterator
 
 def render_arguments(arguments: str) -> str:
     """Each as `name=value`. A value of several lines, such as code, has its lines again."""
+    lines, previous = [], ""
+    for name, value in named_values(arguments):
+        lead = f"{name}=" if name and name != previous else ""
+        lines.append(f"{lead}\n{value}" if lead and "\n" in value else f"{lead}{value}")
+        previous = name
+    return "\n".join(lines)
+
+
+def named_values(arguments: str) -> Iterator[tuple[str, str]]:
+    """The elements of a list share its name. Arguments that are not JSON are one value without a name."""
     try:
-        return "\n".join(_named_values(json.loads(arguments)))
+        pending = [("", json.loads(arguments))]
     except (ValueError, RecursionError):
-        return arguments.replace("\\n", "\n")
-
-
-def _named_values(arguments: object) -> Iterator[str]:
-    pending = [("", arguments)]
+        pending = [("", arguments.replace("\\n", "\n"))]
     while pending:
-        key, value = pending.pop()
+        name, value = pending.pop()
         if isinstance(value, dict):
-            pending += [(f"{name[:64]}=", inner) for name, inner in reversed(value.items())]
+            pending += [(key[:64], inner) for key, inner in reversed(value.items())]
         elif isinstance(value, list):
-            pending += [("" if at else key, inner) for at, inner in enumerate(value)][::-1]
+            pending += [(name, inner) for inner in reversed(value)]
         else:
-            text = value if isinstance(value, str) else json.dumps(value)
-            yield f"{key}\n{text}" if key and "\n" in text else f"{key}{text}"
+            yield name, value if isinstance(value, str) else json.dumps(value)

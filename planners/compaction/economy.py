@@ -10,7 +10,8 @@ LEAST_GAIN = 0.5  # a cut must remove this much for each token that it writes ag
 _MOST_REMAINDER = 20_000  # a cut that a guard forced can leave far more than the next one will
 _LEAST_WRITE = 1.25  # of the input price: where writing is cheaper, more cuts lose context and save nothing
 _FIRST_STAKE = 0.08  # of the bill so far: the most that is lost if the conversation ends at its first cut
-_LARGE_TOKENS, _CALLS_IN_USE = 4000, 4
+_LARGE_TOKENS = 4000
+_TOKENS_A_CALL, _MOST_CALLS_IN_USE = 800, 12  # how fast an agent works through a large result
 
 
 class Outlook(Struct, frozen=True, kw_only=True):
@@ -44,8 +45,11 @@ def worth_compacting(outlook: Outlook, profile: Profile) -> bool:
 
 
 def _in_use(exchanges: tuple[int, ...]) -> bool:
-    """An agent works from a large result for a few calls, and a cut keeps only the newest exchange whole."""
-    return max(exchanges[1 : _CALLS_IN_USE + 1], default=0) > max((_LARGE_TOKENS, *exchanges[:1]))
+    """An agent works from a large result for some calls, and a cut keeps only the newest exchange whole."""
+    return any(
+        tokens > max(_LARGE_TOKENS, exchanges[0], calls * _TOKENS_A_CALL)
+        for calls, tokens in enumerate(exchanges[1 : _MOST_CALLS_IN_USE + 1], 1)
+    )
 
 
 def _spent(outlook: Outlook, rates: Rates) -> float:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from math import inf
+from operator import itemgetter
 
 from msgspec import Struct, structs
 
@@ -12,7 +13,7 @@ from planners.compaction.digest.assembly import Budget, with_summary, write_dige
 from planners.compaction.economy import LEAST_GAIN, TYPICAL_REMAINDER
 from planners.compaction.exchanges import exchange_starts, opening_end
 from planners.compaction.references import References
-from planners.compaction.sizes import Size, size_after, size_of
+from planners.compaction.sizes import Size, size_after, size_of, total
 from planners.compaction.stubs import stale_parts
 from planners.compaction.tool_output import tool_outputs
 from providers.content import Message
@@ -30,8 +31,8 @@ _LOADED_TOOLS = 0.15
 _NOTES_OF_MIDDLE = 0.4  # and of what the notes stand for
 
 # Tokens, however much room there is. A thrifty cut is one that no guard forced.
-_MOST_TAIL, _THRIFTY_TAIL, _MOST_LAST_REPLY = 40_000, 1200, 8000
-_MOST_NOTES, _MOST_WORDS = 14_000, 60_000
+_MOST_TAIL, _THRIFTY_TAIL, _MOST_LAST_REPLY = 40_000, 1600, 8000
+_MOST_NOTES, _MOST_WORDS = 18_000, 60_000
 
 # Shares of the window.
 _FULL = 0.97  # sizes are estimates
@@ -48,6 +49,7 @@ class Goal(Struct, frozen=True):
     hard_bytes: int | None = None  # a size that the upstream is known to refuse
     tokens_per_char: float = 0.28  # calibrated for this conversation, as `Message.tokens` is
     archive_tools: tuple[str, ...] = ()  # with which the model can read the checkpoint
+    recalled: tuple[tuple[int, Size], ...] = ()  # passages in order, each before a message; a cut drops them
 
 
 def plan_cut(history: Sequence[Message], current: Cut | None, goal: Goal, checkpoint: str) -> Cut | Veto:
@@ -100,7 +102,8 @@ class _Ladder:
         self.tail_start = self._tail_start()
 
     def size(self, cut: Cut | None) -> Size:
-        return self.fixed + size_after(self.history, cut, self.goal.tokens_per_char)
+        recalled = self._recalled(cut.end if cut else 0, len(self.history))
+        return self.fixed + recalled + size_after(self.history, cut, self.goal.tokens_per_char)
 
     def stubbed(self) -> Cut | None:
         """Step 1, if it is enough. What an earlier cut digested stays digested."""
@@ -167,15 +170,21 @@ class _Ladder:
         # "Yes, do that" needs the reply that it answers.
         budget = usual.at_least((self.room * _LAST_REPLY).capped(Size(_MOST_LAST_REPLY, inf)))
         begin = starts.pop()
-        tail = size_of(self.history[begin:])
+        tail = size_of(self.history[begin:]) + self._recalled(begin, len(self.history))
         for earlier in reversed(starts):
             if self.history[begin].role == "assistant":
                 budget = usual
-            tail += size_of(self.history[earlier:begin])
+            tail += size_of(self.history[earlier:begin]) + self._recalled(earlier, begin)
             if not tail.within(budget):
                 break
             begin = earlier
         return begin
+
+    def _recalled(self, start: int, end: int) -> Size:
+        """The passages that came back for these messages."""
+        passages = self.goal.recalled
+        first, last = (bisect_right(passages, at, key=itemgetter(0)) for at in (start, end))
+        return total(size for _, size in passages[first:last])
 
     def _cut_at(self, end: int, stubs: tuple[Stub, ...] = (), notes: float = 1, words: float = 1) -> Cut:
         if end == self.start:

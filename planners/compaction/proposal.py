@@ -8,6 +8,7 @@ from planners.compaction.archive_tools import offered_tools
 from planners.compaction.citations import plan_citations
 from planners.compaction.cut import Cut, Veto
 from planners.compaction.ladder import Goal, plan_cut, with_summary
+from planners.compaction.sizes import text_size
 from planners.compaction.triggers import Limits
 from planners.context import PlanContext
 from planners.conversation.inheritance import may_read_summary
@@ -15,7 +16,7 @@ from planners.draft import Change, Draft
 from planners.editors import tools
 from planners.edits import reasoning
 from planners.edits.model import Compaction, Edits
-from planners.edits.records import restate_after_cut
+from planners.edits.records import is_passage, restate_after_cut
 from planners.edits.render import render
 from providers.prompt import History
 from providers.util.hashing import digest
@@ -50,6 +51,7 @@ def propose(context: PlanContext, draft: Draft, limits: Limits, reason: str) -> 
         len(record.body) for record in restate_after_cut(edits.records, len(history)) if not record.hidden
     )
     per_char = _tokens_per_char(history)
+    passages = sorted(filter(is_passage, edits.records), key=lambda record: record.at)
     goal = Goal(
         reason=reason,
         fixed_tokens=round(prompt.fixed_tokens * scales.counted + records * per_char),
@@ -60,6 +62,7 @@ def propose(context: PlanContext, draft: Draft, limits: Limits, reason: str) -> 
         hard_bytes=limits.refused_bytes,
         tokens_per_char=per_char,
         archive_tools=offered_tools(prompt),
+        recalled=tuple((record.at, text_size(record.body, per_char)) for record in passages),
     )
     current = edits.compaction.cut if edits.compaction and not edits.compaction.items else None
     cut = plan_cut(history, current, goal, checkpoint_id(context))
@@ -68,7 +71,15 @@ def propose(context: PlanContext, draft: Draft, limits: Limits, reason: str) -> 
     most = min((limits.token_limit or draft.tokens) * _STAND_INS_A_TOKEN, _MOST_STAND_INS)
     stand_ins, uncited = plan_citations(prompt, cut, int(most))
     lasting = _lasting(context, cut)
-    return Compaction(_name(cut), cut, len(history), lasting=lasting, stand_ins=stand_ins, uncited=uncited)
+    return Compaction(
+        _name(cut),
+        cut,
+        len(history),
+        lasting=lasting,
+        stand_ins=stand_ins,
+        uncited=uncited,
+        recalls_by_words=True,
+    )
 
 
 def add_summary(compaction: Compaction, summary: str) -> Compaction:
@@ -83,13 +94,16 @@ def native(context: PlanContext, items: list[bytes]) -> Compaction:
     count = len(context.prompt.messages)
     cut = Cut(0, count, "", (), checkpoint_id(context))
     texts, lasting = tuple(map(bytes.decode, items)), _lasting(context, cut)
-    return Compaction(digest(*items).hex(), cut, count, items=texts, lasting=lasting, private=True)
+    return Compaction(
+        digest(*items).hex(), cut, count, items=texts, lasting=lasting, private=True, recalls_by_words=True
+    )
 
 
 def may_compact_natively(context: PlanContext, edits: Edits) -> bool:
     """The provider would fold records into its summary, where no later revision could end them."""
     is_whole = context.profile.native_compaction and context.prompt.dialect.compacts_whole(context.prompt)
-    return is_whole and not (edits.records or edits.tool_changes)
+    has_state = any(not is_passage(record) for record in edits.records)
+    return is_whole and not (has_state or edits.tool_changes)
 
 
 def apply_compaction(context: PlanContext, draft: Draft, compaction: Compaction) -> Draft:

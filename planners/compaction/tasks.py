@@ -22,9 +22,13 @@ class Task(Struct, frozen=True):
     priority: str
 
 
+def is_task_tool(name: str) -> bool:
+    return bool(_TOOL.search(name[:200]))
+
+
 def task_list(call: Part) -> list[Task]:
     """The list that a call sets; empty if it is another kind of call or only amends the list."""
-    if call.kind != "call" or len(call.text) > _MAX_CHARS or not _TOOL.search(call.name[:200]):
+    if call.kind != "call" or len(call.text) > _MAX_CHARS or not is_task_tool(call.name):
         return []
     try:
         arguments = json.loads(call.text)

@@ -42,6 +42,7 @@ class Compaction(Struct, frozen=True):
     tokens_after: int = 0
     stand_ins: tuple[str, ...] = ()  # empty documents, in JSON, that keep later ones in their positions
     uncited: tuple[str, ...] = ()  # positions of which no citation is sent
+    recalls_by_words: bool = False  # under a cut that an older version made, requests go on as they did
 
 
 class Pin(Struct, frozen=True):

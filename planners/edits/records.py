@@ -92,6 +92,11 @@ def is_recalled(record: Record) -> bool:
     return record.key.startswith(("memory:", PASSAGE_PREFIX))
 
 
+def is_passage(record: Record) -> bool:
+    """Whether it came from the request's own history."""
+    return record.key.startswith(PASSAGE_PREFIX)
+
+
 def is_stated(record: Record) -> bool:
     """Whether the caller put it in the `prefixd` field."""
     return not _RESERVED.fullmatch(record.key)
@@ -118,7 +123,7 @@ def restate_after_cut(records: tuple[Record, ...], end: int) -> tuple[Record, ..
     superseded = {record.key for record in later if record.retention == "latest"}
     by_key: dict[str, list[Record]] = {}
     for record in records:
-        if record.at <= end and not record.key.startswith(PASSAGE_PREFIX):
+        if record.at <= end and not is_passage(record):
             history = by_key.get(record.key, []) if record.retention == "timeline" else []
             gone = record.kind == "tombstone" or record.key in superseded
             by_key[record.key] = [*([] if gone else history), replace(record, at=end, hidden=gone)]

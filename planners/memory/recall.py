@@ -12,7 +12,7 @@ from planners.edits.model import Edits, Record
 from planners.edits.records import is_recalled, live
 from planners.memory.records import RecordUpdate
 from providers.content import Message
-from providers.prompt import History
+from providers.prompt import History, Segments
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Question:
     history: Sequence[Message]  # as the client sent it
     cut: Cut | None
     live: Mapping[str, str]  # the retrieved records that are in the prompt
+    by_words: bool = True  # whether the cut may be searched for a person's words
 
 
 Recall = Callable[[Question], Awaitable[Sequence[RecordUpdate]]]
@@ -41,11 +42,12 @@ def make_question(context: PlanContext, edits: Edits) -> Question | None:
         context.tenant,
         context.hints.project,
         context.conversation,
-        history[prompt.messages.newest_exchange :],
+        History(prompt.dialect, Segments(prompt.messages[prompt.messages.newest_exchange :])),
         prompt.messages[point - 1].role == "user",
         history,
         edits.compaction.cut if edits.compaction else None,
         {key: record.body for key, record in live(records).items() if record.authority == "retrieved"},
+        bool(edits.compaction and edits.compaction.recalls_by_words),
     )
 
 

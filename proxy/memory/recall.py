@@ -2,13 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence, Sized
+from typing import Any, TypeVar, cast
 
 from planners.compaction.cut import Cut
-from planners.memory import passages, ranking, records
+from planners.edits.records import PASSAGE_PREFIX
+from planners.memory import by_names, by_words, ranking, records
 from planners.memory.model import GLOBAL, MemoryEntry, project_name
 from planners.memory.recall import Question
 from planners.memory.records import RecordUpdate
+from providers.content import Message
 from providers.util.lru import Lru
 from proxy.memory.repository import Repository
 from proxy.settings.memory import MemorySettings
@@ -18,7 +22,11 @@ from proxy.store.base import StoreError
 log = logging.getLogger(__name__)
 
 GENERATIONS = 4  # of successors, followed from a memory that is in the prompt
-CACHED_NAMES = 100_000  # in all passage indexes together
+CACHED_NAMES = 200_000  # or their like in size, in all passage indexes together
+PASSAGE_SECONDS = 4
+NAMED_PROMPT_TOKENS = 4000  # agents name something on every turn, and passages bring the next cut nearer
+
+Index = TypeVar("Index", bound=Sized)
 
 
 class Recaller:
@@ -26,7 +34,7 @@ class Recaller:
 
     def __init__(self, settings: MemorySettings, store: GuardedStore, repository: Repository) -> None:
         self._settings, self._store, self._repository = settings, store, repository
-        self._indexes: Lru[tuple[object, ...], asyncio.Future[passages.Index]] = Lru(CACHED_NAMES)
+        self._indexes: Lru[tuple[object, ...], asyncio.Future[Any]] = Lru(CACHED_NAMES)
 
     async def __call__(self, question: Question) -> list[RecordUpdate]:
         found: list[RecordUpdate] = []
@@ -35,8 +43,12 @@ class Recaller:
                 found += await self._memories(question)
             except StoreError as error:  # passages need no store
                 log.warning("No memories were recalled: %s", error)
-        if self._settings.archive_recall and question.cut and question.cut.start < question.cut.end:
-            found += await self._passages(question, question.cut)
+        cut = question.cut
+        if self._settings.archive_recall is not False and cut and cut.start < cut.end:
+            try:
+                found += await asyncio.wait_for(self._passages(question, cut), PASSAGE_SECONDS)
+            except TimeoutError:
+                log.info("No passages were recalled: the cut is still being indexed.")
         return found
 
     async def _memories(self, question: Question) -> list[RecordUpdate]:
@@ -64,27 +76,37 @@ class Recaller:
         return active
 
     async def _passages(self, question: Question, cut: Cut) -> list[RecordUpdate]:
-        budgets = self._settings.archive_recall_tokens, self._settings.archive_prompt_tokens
-        tokens = records.allowance(question.live, passages.PASSAGE, *budgets)
-        if tokens <= records.FRAME_TOKENS:
-            return []
-        # Shielded: when this request's time runs out, the next one still finds the index built.
-        index = await asyncio.shield(self._index(question, cut))
-        return await asyncio.to_thread(
-            passages.choose, index, question.history, cut, question.turn, question.live, tokens
-        )
+        found: list[RecordUpdate] = []
+        history, live = question.history, question.live
+        if self._settings.archive_recall and (tokens := self._allowance(question, NAMED_PROMPT_TOKENS)):
+            names = await self._index(by_names.build_index, question, cut)
+            found = await asyncio.to_thread(by_names.choose, names, history, cut, question.turn, live, tokens)
+        if found or not (question.from_user and question.by_words):
+            return found
+        tokens = self._allowance(question, sys.maxsize)
+        if tokens and (query := await asyncio.to_thread(by_words.read_query, history)):
+            words = await self._index(by_words.build_index, question, cut)
+            found = await asyncio.to_thread(by_words.choose, words, history, cut, query, live, tokens)
+        return found
 
-    def _index(self, question: Question, cut: Cut) -> asyncio.Future[passages.Index]:
-        key = (question.tenant, cut.checkpoint, cut.start, cut.end, hash(cut.digest))
+    def _allowance(self, question: Question, prompt_tokens: int) -> int:
+        budgets = self._settings.archive_recall_tokens, self._settings.archive_prompt_tokens or prompt_tokens
+        tokens = records.allowance(question.live, PASSAGE_PREFIX, *budgets)
+        return tokens if tokens > records.FRAME_TOKENS else 0
 
-        def weigh(build: asyncio.Future[passages.Index]) -> None:
+    async def _index(
+        self, build_index: Callable[[Sequence[Message], Cut], Index], question: Question, cut: Cut
+    ) -> Index:
+        key = (build_index, question.tenant, cut.checkpoint, cut.start, cut.end, hash(cut.digest))
+
+        def weigh(build: asyncio.Future[Index]) -> None:
             if build.exception():
                 self._indexes.discard(key)
             else:
                 self._indexes.put(key, build, len(build.result()))
 
         if (build := self._indexes.get(key)) is None:
-            loop = asyncio.get_running_loop()
-            build = loop.run_in_executor(None, passages.build_index, question.history, cut)
+            build = asyncio.get_running_loop().run_in_executor(None, build_index, question.history, cut)
             self._indexes.put(key, build).add_done_callback(weigh)
-        return build
+        # Shielded: when this request's time runs out, the next one still finds the index built.
+        return cast(Index, await asyncio.shield(build))

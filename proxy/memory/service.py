@@ -42,7 +42,7 @@ class Memory:
         self._tasks = Tasks[str]()
 
     def recall(self) -> Recaller | None:
-        wanted = self._settings.memory_recall or self._settings.archive_recall
+        wanted = self._settings.memory_recall or self._settings.archive_recall is not False
         return Recaller(self._settings, self._store, self.repository) if wanted else None
 
     def router(self) -> APIRouter:

@@ -48,7 +48,7 @@ from proxy.planning.state.windows import HeldWindows
 from proxy.report import Report, Reporter
 from proxy.tracing.spans import current_span
 
-_RECALL_SECONDS = 2.0
+_RECALL_SECONDS = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +125,10 @@ class Pipeline:
             draft = await self.compactor.guard(call, context, draft)
         if self.recall and not context.retry.remedies:
             with call.stage("recall"):
-                draft = await self._recall(call, context, draft, self.recall)
+                recalled = await self._recall(call, context, draft, self.recall)
+                # What came back may take the prompt past a guard.
+                is_checked = recalled is draft or draft.guard.trip
+                draft = recalled if is_checked else await self.compactor.guard(call, context, recalled)
         return draft
 
     async def _first_attempt(self, call: Call, observing: bool) -> Attempt:

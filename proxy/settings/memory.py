@@ -1,4 +1,4 @@
-"""Settings of durable memory, recall and the gardener. Every feature here is off by default."""
+"""Settings of durable memory, recall and the gardener."""
 
 from pydantic import BaseModel, Field
 
@@ -16,14 +16,17 @@ class MemorySettings(BaseModel):
     memory_prompt_tokens: int = Field(
         3000, gt=0, description="The most that memories take up in one prompt, over all its turns."
     )
-    archive_recall: bool = Field(
-        False,
-        description="Bring back a compacted passage when the newest turn names a path, symbol or id that "
-        "is no longer in the prompt.",
+    archive_recall: bool | None = Field(
+        None,
+        description="Bring back compacted passages. By default, those that a person's new message asks "
+        "about. If true, also those whose path, symbol or id a tool call or result names. If false, none.",
     )
     archive_recall_tokens: int = Field(500, gt=0, description="The most that passages add to one turn.")
-    archive_prompt_tokens: int = Field(
-        4000, gt=0, description="The most that passages take up in one prompt, until the next compaction."
+    archive_prompt_tokens: int | None = Field(
+        None,
+        gt=0,
+        description="The most that passages take up in one prompt, until the next compaction. By default a "
+        "person's questions have no such limit, and other turns get none past 4,000.",
     )
     garden_blobs: bool = Field(False, description="Have the gardener split memories with many sections.")
     garden_dedup: bool = Field(False, description="Have the gardener consolidate near-duplicate memories.")

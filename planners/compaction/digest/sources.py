@@ -1,11 +1,11 @@
 """The texts of a history that a digest may quote, newest first, and bounded in amount."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from planners.compaction.arguments import named_values, render_arguments
 from planners.compaction.tool_output import is_spoken
 from providers.content import Message, Part
 
@@ -17,6 +17,12 @@ _COLOUR = re.compile(r"\x1b\[[\d;]{0,40}[mK]")
 _WORD = re.compile(r"(?<![\\<])(?:https?://|/)?\w[\w./@-]{3,160}")
 # What sets a path, a symbol or an id apart from a word of prose.
 _TECHNICAL = re.compile(r"[_./]\w|[a-z][A-Z]|[A-Z]{2}[a-z]|[A-Za-z]-?\d|\d[A-Za-z]|\d{5}")
+_CODE_ENDINGS = tuple(";{}(),:")
+_CODE_SHARE = 0.25
+_FILE = re.compile(r"[\w-]\.[a-z]{1,5}$")
+_NAMES_FILES = re.compile(r"path|file|command|cmd|^$", re.IGNORECASE)  # of an argument's name
+_PATCHED = re.compile(r"^(?:\*\*\* \w+ File:|\+\+\+) (.{1,200})", re.MULTILINE)
+_COMMAND_CHARS = 600
 
 
 class Source(Struct, frozen=True, gc=False):
@@ -26,13 +32,15 @@ class Source(Struct, frozen=True, gc=False):
     text: str
     age: int  # characters between it and the end of the history
     names: tuple[str, ...]
+    files: tuple[str, ...]  # that its call or command names, without their folders
+    is_code: bool
 
 
 def read_sources(history: Sequence[Message], start: int, end: int, outputs: frozenset[int]) -> list[Source]:
     """The newest texts from `start` on: a bounded share of the tail after `end`, and of the middle."""
     sources: list[Source] = []
     technical: dict[str, str] = {}
-    labels: dict[int, str] = {}
+    labels: dict[int, tuple[str, tuple[str, ...]]] = {}  # each cause's label and files
     age = 0
     for first, last, chars in ((end, len(history), _ALL_CHARS // 4), (start, end, _ALL_CHARS)):
         most_age, most_sources = age + chars, len(sources) + _MOST_SOURCES
@@ -41,12 +49,12 @@ def read_sources(history: Sequence[Message], start: int, end: int, outputs: froz
                 break
             own = history[index].role == "assistant" and part.kind in ("text", "call")
             text = readable(part)
-            cause = part if own else _cause(history, index, part)
+            cause = part if own else find_cause(history, index, part)
             if cause and id(cause) not in labels:
-                labels[id(cause)] = _label(cause, text if own else readable(cause))
-            label = labels[id(cause)] if cause else one_line(part.name, _LABEL_CHARS)
-            names = _names(text, technical)
-            sources.append(Source(index, own, label, text, age, names))
+                labels[id(cause)] = _label(cause, text if own else readable(cause)), _files(cause)
+            label, files = labels[id(cause)] if cause else (one_line(part.name, _LABEL_CHARS), ())
+            is_code = code_share(text.split("\n")) > _CODE_SHARE
+            sources.append(Source(index, own, label, text, age, _names(text, technical), files, is_code))
             age += len(text)
     return sources
 
@@ -54,6 +62,10 @@ def read_sources(history: Sequence[Message], start: int, end: int, outputs: froz
 def names_in(text: str) -> tuple[str, ...]:
     """The paths, symbols and ids in a text, each once."""
     return _names(text, {})
+
+
+def code_share(lines: list[str]) -> float:
+    return sum([line.endswith(_CODE_ENDINGS) or " = " in line for line in lines]) / len(lines)
 
 
 def one_line(text: str, chars: int) -> str:
@@ -84,35 +96,33 @@ def readable(part: Part) -> str:
     text = part.text
     if len(text) > _TEXT_CHARS:
         text = f"{text[: _TEXT_CHARS // 2]}\n…\n{text[-_TEXT_CHARS // 2 :]}"
-    if part.kind != "call":
-        return _COLOUR.sub("", text)
-    try:
-        return "\n".join(_arguments(json.loads(text)))
-    except (ValueError, RecursionError):
-        return text.replace("\\n", "\n")
-
-
-def _arguments(arguments: object) -> Iterator[str]:
-    pending = [("", arguments)]
-    while pending:
-        key, value = pending.pop()
-        if isinstance(value, dict):
-            pending += [(f"{name[:64]}=", inner) for name, inner in reversed(value.items())]
-        elif isinstance(value, list):
-            pending += [("" if at else key, inner) for at, inner in enumerate(value)][::-1]
-        else:
-            text = value if isinstance(value, str) else json.dumps(value)
-            yield f"{key}\n{text}" if key and "\n" in text else f"{key}{text}"
+    return render_arguments(text) if part.kind == "call" else _COLOUR.sub("", text)
 
 
 def _label(part: Part, text: str) -> str:
     if part.kind == "call":
         return one_line(f"{part.name[:64]} {text[: _LABEL_CHARS * 4]}", _LABEL_CHARS)
-    fenced = text.split("```")
-    return one_line(fenced[-2].partition("\n")[2], _LABEL_CHARS) if len(fenced) > 2 else ""
+    return one_line(_fenced_command(text), _LABEL_CHARS)
 
 
-def _cause(history: Sequence[Message], index: int, output: Part) -> Part | None:
+def _fenced_command(reply: str) -> str:
+    fenced = reply.rsplit("```", 2)
+    return fenced[1].partition("\n")[2] if len(fenced) > 2 else ""
+
+
+def _files(cause: Part) -> tuple[str, ...]:
+    """Those in a path argument, on the first line of a command, or at the head of a patch."""
+    text = cause.text[:_TEXT_CHARS]
+    places = []
+    for name, value in named_values(text) if cause.kind == "call" else [("", _fenced_command(text))]:
+        places += _PATCHED.findall(value)
+        if _NAMES_FILES.search(name):
+            places.append(value[:_COMMAND_CHARS].partition("\n")[0])
+    paths = filter(_FILE.search, names_in("\n".join(places)))
+    return tuple(dict.fromkeys(path.rpartition("/")[2] for path in paths))
+
+
+def find_cause(history: Sequence[Message], index: int, output: Part) -> Part | None:
     """The nearest call with this result's id or, without function calling, the reply before."""
     if output.kind == "document" and not output.ref:
         return None

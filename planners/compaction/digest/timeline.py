@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from planners.compaction.answers import find_answers
 from planners.compaction.clipping import clip, level
+from planners.compaction.digest.facts import Facts
 from planners.compaction.digest.frames import data_section, marker
 from planners.compaction.digest.sources import Source, one_line, readable
 from planners.compaction.stubs import describe_attachment
@@ -32,6 +33,7 @@ def render_timeline(
     middle: range,
     outputs: frozenset[int],
     sources: Sequence[Source],
+    facts: Sequence[Facts],
     *,
     word_chars: int,
     step_chars: int,
@@ -42,8 +44,10 @@ def render_timeline(
     )
     said = _fitted(_without_repeats(said), word_chars, checkpoint)
     answered = {entry.index - 1 for entry in said if entry.voice == "user"}
-    steps = _steps(
-        [source for source in sources if source.own and source.index in middle], answered, step_chars
+    headed = {each.source.label for each in facts} - {""}
+    own = [s for s in sources if s.own and s.index in middle and s.label not in headed]
+    steps = [_Entry(each.source.index, "steps", each.text) for each in facts] + _steps(
+        own, answered, step_chars
     )
     sections = []
     for voice, entries in groupby(sorted(said + steps, key=lambda e: e.index), key=lambda e: e.voice):

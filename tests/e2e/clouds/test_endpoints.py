@@ -206,10 +206,7 @@ def test_vertex_counts_a_compacted_conversation_as_it_is_sent(connect, cloud, pr
     agent = connect(Vertex, start_proxy(vertex_url=cloud.url, max_tokens=4000).url, SYSTEM, False)
     work(agent, provider, tasks=4)
     count = agent.client.messages.count_tokens(**agent.options, system=SYSTEM, messages=agent.history[:-1])
-    assert (
-        count.input_tokens == provider.last.tokens
-        and "CONTENT-OF-src/high_0.py river" not in provider.last.text
-    )
+    assert count.input_tokens == provider.last.tokens and "this digest replaces" in provider.last.text
 
 
 def test_a_recording_holds_the_vendors_own_form(cloud, start_proxy, tmp_path):

@@ -179,3 +179,14 @@ def test_a_digest_keeps_to_its_budgets(seed):
         )
     words, notes = chance.choice([0, 500, 20_000]), chance.choice([0, 2000, 30_000])
     assert len(digest_of(middle, words=words, notes=notes)) <= words + notes + 700
+
+
+@pytest.mark.parametrize(("path", "is_kept"), [("src/new.py", True), ("src/f1.py", False)])
+def test_what_was_read_ages_with_edits_and_not_with_a_new_file(path, is_kept):
+    written = exchange("w", "ok", "write", path=path, content=code("fresh", 200))
+    digest = digest_of(work(12), written, notes=56_000, thrifty=True)
+    assert all(code(f"f{n}") in digest for n in range(12)) == is_kept
+
+
+def test_a_call_that_its_heading_repeats_is_no_excerpt():
+    assert "you wrote" not in section(digest_of(work(3)), "excerpts")[0]

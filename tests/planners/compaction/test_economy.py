@@ -71,10 +71,11 @@ def test_a_tier_that_no_cut_can_leave_changes_nothing():
 
 
 def test_a_large_result_gets_a_few_calls_before_it_is_cut():
-    def due(calls_later):
-        return worth_compacting(outlook([200] * calls_later + [9000] + [500] * 20), PRICED)
+    def waits(tokens):
+        outlooks = (outlook([200] * later + [tokens] + [500] * 30) for later in range(20))
+        return [later for later, each in enumerate(outlooks) if not worth_compacting(each, PRICED)]
 
-    assert [due(later) for later in range(7)] == [True, False, False, False, False, True, True]
+    assert [waits(tokens) for tokens in (4000, 4500, 40_000)] == [[], [*range(1, 6)], [*range(1, 13)]]
 
 
 def test_an_agent_that_reads_only_large_results_is_still_cut():

@@ -45,7 +45,7 @@ def test_a_fact_outlives_compaction_within_its_project(dialect, store_url, start
     provider.say(f"{filler('plan', 700)} {STATED} {filler('rest', 700)}")
     chat.say("Look around.")
     chat.say("Good.")
-    talk_until_gone(chat, provider, STATED)
+    talk_until_gone(chat, provider, filler("plan", 700))
     compacted = len(provider.received) - 1
     [memory] = eventually(lambda: proxy.http.get(MEMORIES).json()["data"], "Extraction")
     assert (memory["project"], background.last.headers["authorization"]) == ("shop", "Bearer sk-own")

@@ -1,7 +1,7 @@
 import asyncio
 
 from planners.compaction.cut import Cut
-from planners.memory import passages
+from planners.memory import by_names
 from planners.memory.model import Fact
 from planners.memory.records import cost
 from providers.content import Message, Part
@@ -12,8 +12,8 @@ from proxy.store import open_store
 ASKED = "Which port does the staging database listen on?"
 
 
-async def test_everything_is_off_by_default(model):
-    settings = Settings(store="sqlite:///:memory:", store_timeout=10)
+async def test_all_but_passages_is_off_by_default(model):
+    settings = Settings(store="sqlite:///:memory:", store_timeout=10, archive_recall=False)
     store = open_store(settings)
     memory = Memory(settings, store, model)
     assert memory.recall() is None
@@ -96,8 +96,8 @@ def about_an_order(question, depot):
 
 
 async def test_an_index_is_built_once_and_lends_no_text(replica, question, monkeypatch):
-    builds, build = [], passages.build_index
-    monkeypatch.setattr(passages, "build_index", lambda *given: builds.append(1) or build(*given))
+    builds, build = [], by_names.build_index
+    monkeypatch.setattr(by_names, "build_index", lambda *given: builds.append(1) or build(*given))
     recall = replica(archive_recall=True, memory_recall=False).recall()
     hurried = asyncio.create_task(recall(about_an_order(question, "Oslo")))
     await asyncio.sleep(0)

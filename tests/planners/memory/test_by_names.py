@@ -1,7 +1,7 @@
 import json
 
 from planners.compaction.cut import Cut
-from planners.memory import passages
+from planners.memory import by_names
 from planners.memory.records import cost
 from providers.content import Message, Part
 
@@ -20,7 +20,7 @@ def exchange(ref, arguments, output):
 def recalled(middle, turn, *, kept=(), live=None, digest="", tokens=500):
     history = [said("Fix the bug."), *middle, *kept, *turn]
     cut = Cut(1, 1 + len(middle), digest, (), "checkpoint")
-    return passages.choose(passages.build_index(history, cut), history, cut, turn, live or {}, tokens)
+    return by_names.choose(by_names.build_index(history, cut), history, cut, turn, live or {}, tokens)
 
 
 READ = exchange("c1", {"path": "src/net/limits.py"}, SOURCE)
@@ -71,13 +71,13 @@ def test_plain_words_and_reasoning_bring_back_nothing():
 def test_passages_are_few_and_within_the_budget():
     middle = [said(f"setting_{n} was chosen because of reason number {n}") for n in range(9)]
     turn = [said(" ".join(f"setting_{n}" for n in range(9)))]
-    assert len(recalled(middle, turn)) == passages.PER_TURN
+    assert len(recalled(middle, turn)) == by_names.PER_TURN
     assert len(recalled(middle, turn, tokens=100)) == 1
 
 
 def test_the_index_is_bounded_and_keeps_the_newest(monkeypatch):
-    monkeypatch.setattr(passages, "INDEX_NAMES", 10)
+    monkeypatch.setattr(by_names, "INDEX_NAMES", 10)
     history = [said(f"name_{n}") for n in range(100)]
-    assert set(passages.build_index(history, Cut(0, 100, "", (), ""))) == {
+    assert set(by_names.build_index(history, Cut(0, 100, "", (), ""))) == {
         f"name_{n}" for n in range(90, 100)
     }
