@@ -85,6 +85,7 @@ class Dialect(ABC):
     tools_take_markers = False
     system_must_precede_reply = False
     pairs_by_name = False  # a call has no id but its name, and results come in the order of their calls
+    summary_keeps_tool_changes = False  # those made before the provider's own compaction
     reasoning_stands_alone = False  # as an item of its own, not inside a message
 
     # Reading

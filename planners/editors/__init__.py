@@ -16,6 +16,7 @@ from planners.editors import (
     placeholders,
     rearrange,
     records,
+    restatement,
     shards,
     splits,
     tools,
@@ -41,5 +42,6 @@ EDITORS = [
     Editor("opening", opening.plan, opening.withdraw),
     Editor("instructions", instructions.plan),
     Editor("records", records.plan),
+    Editor("restatement", restatement.plan),
     Editor("shards", shards.plan),
 ]

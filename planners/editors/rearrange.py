@@ -92,10 +92,12 @@ def _place_beside_turn(
     if floats(context, arrangement):
         return Rearrangement(arrangement.constant, beside_turn=True)
     version = crc32(moved_text(text, arrangement.moved).encode(errors="surrogatepass"))
-    if current and current.at and current.version == version:
+    if current and current.at > messages.superseded and current.version == version:
         return current
     at = context.insertion_point
     while not _may_follow_tools(context) and at > 1 and messages[at - 1].role != "user":
         at -= 1
+    if at <= messages.superseded:  # the provider would not read it there
+        at = context.insertion_point
     trails = context.follows_long_message(at)
     return Rearrangement(arrangement.constant, beside_turn=True, at=at, version=version, trails=trails)

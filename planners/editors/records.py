@@ -42,7 +42,8 @@ def add_records(context: PlanContext, edits: Edits, updates: Sequence[Record]) -
     records, point = edits.records, context.insertion_point
     if updates:
         trails = context.follows_long_message(point)
-        records = append_records(records, [replace(update, trails=trails) for update in updates], point)
+        updates = [replace(update, trails=trails) for update in updates]
+        records = append_records(records, updates, point, context.prompt.messages.superseded)
     if edits.compaction:
         records = unhide_current(records)
     return edits if records is edits.records else replace(edits, records=records)

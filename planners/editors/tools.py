@@ -94,6 +94,9 @@ def _reconcile(context: PlanContext, edits: Edits) -> Edits | None:
     prompt, profile, dialect = context.prompt, context.profile, context.prompt.dialect
     if edits.tool_changes and not profile.add_tools:
         return None
+    is_summarised = edits.tool_changes and edits.tool_changes[0].at <= prompt.messages.superseded
+    if is_summarised and not dialect.summary_keeps_tool_changes:
+        return None
     have, wanted = offered(context, edits), {tool.name: tool for tool in prompt.tools}
     added = [tool for name, tool in wanted.items() if name not in have or have[name].meaning != tool.meaning]
     removed = [tool for name, tool in have.items() if name not in wanted]

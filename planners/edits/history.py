@@ -45,6 +45,8 @@ class _Rendering:
         self.edited_to = max(stripped, last_edited + 1)
         self.wording = wording_of(context, edits)
         self.told = bool(standing_notice(context, edits))
+        self.notices_due = [] if self.told else list(edits.notices_due)
+        self.must_retell = False
         self.result: list[Segment] = []
 
     def segments(self, moved: str) -> list[Segment]:
@@ -59,6 +61,9 @@ class _Rendering:
         for at in sorted({*self.records, *self.tool_changes, *moved_to, *([opening.at] if opening else [])}):
             self._keep(done, at)
             done = max(done, at)
+            while self.notices_due and self.notices_due[0] <= at:
+                self.notices_due.pop(0)
+                self.must_retell = True
             if at in moved_to:
                 self._add_moved(moved, at, self._system_fits(done))
             self._add_records(self.records.get(at, []), self._system_fits(done))
@@ -172,9 +177,10 @@ class _Rendering:
         self._insert(replace(self._text(role, text, True), is_moved=True), not trails)
 
     def _notice(self, role: Role) -> str:
-        """Empty after the first time."""
-        notice = "" if self.told else self.wording.notice(self.edits.delimiter, role)
-        self.told |= bool(notice)
+        """Empty after the first time, until a provider's compaction has taken that one out of sight."""
+        notice = "" if self.told and not self.must_retell else self.wording.notice(self.edits.delimiter, role)
+        if notice:
+            self.told, self.must_retell = True, False
         return notice
 
     def _insert(self, segment: Segment, may_lead: bool) -> None:

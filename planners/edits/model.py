@@ -95,6 +95,7 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     delimiter: str = ""
     folds_records: bool = False  # into a tool result, where the profile asks. The first release did not
     wording: int = 1  # its version, which is set with the delimiter
+    notices_due: tuple[int, ...] = ()  # from each of these messages the wording's notice must be given again
     placeholders: tuple[bytes, ...] = ()  # slots of the instructions
     pin: Pin | None = None
     tools: tuple[str, ...] = ()  # as first sent, in JSON
@@ -131,6 +132,7 @@ class Edits(Struct, frozen=True, kw_only=True, omit_defaults=True):
             inputs=tuple(layout for layout in self.inputs if layout.message < shared_messages),
             compaction=compaction,
             records=tuple(record for record in self.records if record.at <= shared_messages),
+            notices_due=tuple(at for at in self.notices_due if at <= shared_messages),
             tool_changes=tuple(change for change in self.tool_changes if change.at <= shared_messages),
             stale_before=min(self.stale_before, shared_messages),
             open_round=min(self.open_round, shared_messages),

@@ -102,7 +102,14 @@ def is_stated(record: Record) -> bool:
     return not _RESERVED.fullmatch(record.key)
 
 
-def append_records(records: tuple[Record, ...], updates: Sequence[Record], at: int) -> tuple[Record, ...]:
+def is_read(record: Record, summary: int) -> bool:
+    """Whether it follows the provider's own compaction, which is in message `summary` unless that is 0."""
+    return not summary or record.at > summary
+
+
+def append_records(
+    records: tuple[Record, ...], updates: Sequence[Record], at: int, summary: int = 0
+) -> tuple[Record, ...]:
     if not updates:
         return records
     latest, added = newest(records), []
@@ -110,7 +117,8 @@ def append_records(records: tuple[Record, ...], updates: Sequence[Record], at: i
         before = latest.get(update.key)
         if update.kind == "tombstone" and (before is None or before.kind == "tombstone"):
             continue
-        if before and record_digest(before) == record_digest(update):
+        is_lost = before and is_passage(before) and not is_read(before, summary)  # others are restated
+        if before and record_digest(before) == record_digest(update) and not is_lost:
             continue
         latest[update.key] = replace(update, revision=before.revision + 1 if before else 1, at=at)
         added.append(latest[update.key])
@@ -124,10 +132,35 @@ def restate_after_cut(records: tuple[Record, ...], end: int) -> tuple[Record, ..
     by_key: dict[str, list[Record]] = {}
     for record in records:
         if record.at <= end and not is_passage(record):
-            history = by_key.get(record.key, []) if record.retention == "timeline" else []
+            history = _earlier_in_force(by_key.get(record.key, []), record)
             gone = record.kind == "tombstone" or record.key in superseded
             by_key[record.key] = [*([] if gone else history), replace(record, at=end, hidden=gone)]
     return (*(record for key in sorted(by_key) for record in by_key[key]), *later)
+
+
+def restate_after_summary(records: tuple[Record, ...], summary: int, at: int) -> tuple[Record, ...]:
+    """Repeat before message `at`, in key order, each key of which the provider no longer reads all."""
+    in_force: dict[str, list[Record]] = {}
+    for record in records:
+        if not is_passage(record):
+            history = _earlier_in_force(in_force.get(record.key, []), record)
+            in_force[record.key] = [] if record.kind == "tombstone" else [*history, record]
+    read = {(record.key, record.revision) for record in records if is_read(record, summary)}
+    copies = [
+        replace(record, at=at)
+        for key in sorted(in_force)
+        if any((key, record.revision) not in read and not record.hidden for record in in_force[key])
+        for record in in_force[key]
+        if record.at < at and not record.hidden
+    ]
+    if not copies:
+        return records
+    return (*(r for r in records if r.at < at), *copies, *(r for r in records if r.at >= at))
+
+
+def _earlier_in_force(history: list[Record], record: Record) -> list[Record]:
+    """What still applies beside a record, of its key's history. A copy takes the place of its original."""
+    return [each for each in history if each.revision < record.revision and record.retention == "timeline"]
 
 
 def unhide_current(records: tuple[Record, ...]) -> tuple[Record, ...]:

@@ -9,7 +9,7 @@ from planners.compaction.cut import Cut
 from planners.context import PlanContext
 from planners.editors.records import add_records
 from planners.edits.model import Edits, Record
-from planners.edits.records import is_recalled, live
+from planners.edits.records import is_read, is_recalled, live
 from planners.memory.records import RecordUpdate
 from providers.content import Message
 from providers.prompt import History, Segments
@@ -38,6 +38,7 @@ def make_question(context: PlanContext, edits: Edits) -> Question | None:
     if not point or context.hints.purpose != "general":  # it would distract a classifier or a summary
         return None
     history, records = History(prompt.dialect, prompt.messages), _without_this_turn(context, edits).records
+    readable = (record for record in records if is_read(record, prompt.messages.superseded))
     return Question(
         context.tenant,
         context.hints.project,
@@ -46,7 +47,7 @@ def make_question(context: PlanContext, edits: Edits) -> Question | None:
         prompt.messages[point - 1].role == "user",
         history,
         edits.compaction.cut if edits.compaction else None,
-        {key: record.body for key, record in live(records).items() if record.authority == "retrieved"},
+        {key: record.body for key, record in live(readable).items() if record.authority == "retrieved"},
         bool(edits.compaction and edits.compaction.recalls_by_words),
     )
 

@@ -45,6 +45,7 @@ class Messages(TypedDialect):
     client_tool_types = ("custom", "bash_2", "text_editor_2", "computer_2", "memory_2")
     tools_take_markers = True
     system_must_precede_reply = True
+    summary_keeps_tool_changes = True
 
     def role(self, value: Any) -> Role:
         return "tool" if "tool_result" in _types(value) else super().role(value)
