@@ -113,6 +113,7 @@ class ClaudeCode(Client):
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "MCP_TIMEOUT": "120000",  # a busy machine takes longer than the default to start the server
             **{f"DISABLE_{name}": "1" for name in off},
         }
 

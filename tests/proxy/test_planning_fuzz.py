@@ -38,11 +38,22 @@ class Hang(BaseException):
     """Not an `Exception`, which a planner's guard would count and swallow."""
 
 
-class NoUpstream:
-    async def post(self, *_):
-        raise CallFailed("there is no upstream")
+class SummariesOnly:
+    """An upstream that writes summaries, in every dialect at once, since a damaged turn may be cut."""
 
-    get = post
+    async def post(self, path, body, *_):
+        if b"Summarise the work so far" not in body:
+            raise CallFailed("there is no upstream")
+        said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "So."}]}
+        reply = {"choices": [{"message": {"content": "So."}}], "output": [said]}
+        reply |= {"content": [{"type": "text", "text": "So."}]}
+        reply |= {"candidates": [{"content": {"parts": [{"text": "So."}]}}]}
+        if "converse" in path:
+            reply = {"output": {"message": {"content": [{"text": "So."}]}}}
+        return json.dumps(reply).encode()
+
+    async def get(self, *_):
+        raise CallFailed("there is no upstream")
 
 
 @pytest.fixture(scope="module", params=SETUPS)
@@ -105,7 +116,7 @@ async def serve(planning, dialect, tenant, body, overflow=False):
         if dialect in CLOUD_DIALECTS:  # their paths name the model
             kind, model = CLOUD_DIALECTS[dialect][0], USUAL_MODELS[dialect]
         return await planning.send(
-            request, Target("main", kind, model, NoUpstream()), Sender(request, overflow)
+            request, Target("main", kind, model, SummariesOnly()), Sender(request, overflow)
         )
     except Rejected as refusal:
         assert refusal.status == 400
