@@ -90,12 +90,31 @@ def _window(chance: Random) -> _Requests:
         history.append(_say("assistant", _prose(chance, 3)))
 
 
+def _memory(chance: Random) -> _Requests:
+    policy, notes, history = _prose(chance, 20), "What you know of the user:", list[Object]()
+    for noun in _NOUNS:
+        notes += f"\n- Has asked about their {noun}"
+        history.append(_say("user", f"How do I {chance.choice(_VERBS)} my {noun}?"))
+        yield f"{notes}\n\n{policy}", history
+        history.append(_say("assistant", _prose(chance, 3)))
+
+
+def _note(chance: Random) -> _Requests:
+    history: list[Object] = []
+    for _ in range(12):
+        history.append(_say("user", _prose(chance, 4)))
+        yield "Draft the shop's handbook.", [*history[:-3], _say("user", "Keep it formal."), *history[-3:]]
+        history.append(_say("assistant", _prose(chance, 4)))
+
+
 _APPLICATIONS = {
     "questions about documents": _documents,
     "a profile above the rules": _profiles,
     "a batch of tickets": _batch,
     "retrieved passages": _retrieval,
+    "notes about the user": _memory,
     "a sliding window": _window,
+    "a reminder that floats": _note,
 }
 
 

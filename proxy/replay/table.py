@@ -16,7 +16,7 @@ from proxy.replay.notes import counted
 from proxy.replay.runner import MODES, WAYS
 from proxy.replay.summary import Advice, Group, Summary, Totals
 
-_CONVERSATIONS_SHOWN = 8
+_CONVERSATIONS_SHOWN = 10
 
 
 def print_summary(summary: Summary) -> None:

@@ -122,6 +122,7 @@ def test_gzip_on_standard_input():
     assert (json.loads(done.stdout)["calls"], done.stderr) == (3, b"")
 
 
+@pytest.mark.slow
 def test_the_demo_shows_each_kind_of_saving_and_can_be_replayed(figures, tmp_path):
     demo = figures("demo", "--save", tmp_path / "demo.jsonl")
     ways = {each["name"]: each["ways"] for each in demo["conversations"]}
@@ -134,10 +135,11 @@ def test_the_demo_shows_each_kind_of_saving_and_can_be_replayed(figures, tmp_pat
         == 1
     )
     assert ways["questions about documents"]["plan"]["ratio"] < 0.7
+    assert ways["a reminder that floats"]["plan"]["ratio"] < 0.7
     remedied = figures("replay", tmp_path / "demo.jsonl", "--rearrange", "--hold-window")
     said = [row for row in demo["opportunities"] if row["kind"] in ("rearrange", "hold_window")]
     brought = demo["ways"]["plan"]["bill"] - remedied["ways"]["plan"]["bill"]
-    assert (len(said), remedied["ways"]["direct"]["bill"]) == (4, demo["ways"]["direct"]["bill"])
+    assert (len(said), remedied["ways"]["direct"]["bill"]) == (5, demo["ways"]["direct"]["bill"])
     assert sum(row["estimated_savings"] for row in said) == pytest.approx(brought, rel=0.2)
     advised = [each["saved"] for each in demo["advice"] if each["name"] in ("--rearrange", "--hold-window")]
     assert min(advised) > 0 and sum(advised) == pytest.approx(brought, rel=0.01)
