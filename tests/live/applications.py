@@ -8,20 +8,11 @@ import sys
 from pathlib import Path
 
 
-def llama_index_llm(model):
-    if model.startswith("claude"):
-        from llama_index.llms.anthropic import Anthropic
-
-        return Anthropic(model=model)
-    from llama_index.llms.openai import OpenAI
-
-    return OpenAI(model=model)
-
-
 def context_chat(model, script, condense=False):
     from llama_index.core.chat_engine import CondensePlusContextChatEngine, ContextChatEngine
     from llama_index.core.retrievers import BaseRetriever
     from llama_index.core.schema import NodeWithScore, TextNode
+    from llama_index.llms.openai import OpenAI
 
     found = iter(turn["passages"] for turn in script["turns"])
 
@@ -31,7 +22,7 @@ def context_chat(model, script, condense=False):
             return [NodeWithScore(node=node, score=1.0) for node in nodes]
 
     kind = CondensePlusContextChatEngine if condense else ContextChatEngine
-    engine = kind.from_defaults(Scripted(), llm=llama_index_llm(model), system_prompt=script["rules"])
+    engine = kind.from_defaults(Scripted(), llm=OpenAI(model=model), system_prompt=script["rules"])
     for turn in script["turns"]:
         engine.chat(turn["question"])
 

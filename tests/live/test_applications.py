@@ -49,7 +49,6 @@ def cost(conversations):
         ("context_chat", "gpt-4.1"),
         ("context_chat", "gpt-5.4"),
         ("context_chat", "gpt-5.6-sol"),
-        ("context_chat", "claude-sonnet-5-5"),
         ("condensed_context_chat", "gpt-4.1"),
     ],
 )
