@@ -49,7 +49,7 @@ def follow_tail(query: MatchQuery, along: Match, found: Iterable[Turn]) -> Match
     if along.proven or (along.parent and along.shared_messages > before_last):
         return along
     turns = {(turn.time, turn.variant): turn for turn in found if turn.identity == query.hints.identity}
-    if not (fitting := [turn for turn in turns.values() if _precedes(turn, query.prompt)]):
+    if not (fitting := _find_preceding(query, turns.values())):
         return along
     turn = max(fitting, key=lambda turn: turn.time)
     rivals = len(fitting) - 1 + (len(turns) >= SIBLINGS)  # a full place may have lost one
@@ -74,14 +74,22 @@ def echoes_reply(prompt: Prompt, turn: Turn) -> tuple[bool, bool]:
     return by_id, bool(said) and said == turn.reply_text
 
 
-def _precedes(turn: Turn, prompt: Prompt) -> bool:
-    if turn.dialect != prompt.dialect.name:
-        return False
-    (by_id, by_text), newest = echoes_reply(prompt, turn), prompt.messages.newest_exchange
+def _find_preceding(query: MatchQuery, turns: Iterable[Turn]) -> list[Turn]:
+    """By the reply, where it was read. Failing that the client may have edited it, as by cutting out tags."""
+    prompt, fitting, edited = query.prompt, [], []
+    for turn in (turn for turn in turns if turn.dialect == prompt.dialect.name):
+        if any(echoes_reply(prompt, turn)) or (not turn.reply_text and _holds_ending(prompt, turn)):
+            fitting.append(turn)
+        elif turn.template == query.template and _holds_ending(prompt, turn):
+            edited.append(turn)
+    return fitting or edited
+
+
+def _holds_ending(prompt: Prompt, turn: Turn) -> bool:
+    """Whether the messages before the prompt's newest reply are the turn's last ones."""
+    newest = prompt.messages.newest_exchange
     near = prompt.messages[max(0, newest - _NEAR) : newest]
     common = [segment.tokens for segment in near if segment.digest[:SHORT] in turn.received.newest]
-    if by_id or turn.reply_text:
-        return by_id or by_text
     # Worked examples recur in strangers' requests too, so a first request must be here with its own input.
     if turn.calls == 1 and not any(
         segment.digest[:SHORT] == turn.received.newest[-SHORT:] for segment in near

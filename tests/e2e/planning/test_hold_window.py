@@ -43,6 +43,13 @@ def test_a_window_that_slides_only_on_some_turns_is_held(start_proxy):
     assert "window_held" in edits(responses[-1])
 
 
+def test_a_window_whose_replies_are_not_those_given_is_not_held(start_proxy):
+    talk = Application(start_proxy, MARKERS, hold_window=True).talk("Be brief.")
+    for turn in range(10):
+        assert "window_held" not in edits(slide(talk, turn_text(turn), 8))
+        talk.history[-1] = {"role": "assistant", "content": paragraphs(f"edited{turn}", 3)}
+
+
 def test_it_is_off_by_default(start_proxy, provider):
     talk = Application(start_proxy, MARKERS).talk(headers=SESSION)
     for turn in range(10):

@@ -158,6 +158,25 @@ def test_a_note_that_floats_at_a_fixed_depth(app, provider):
     assert provider.last.usage.input - provider.last.usage.read < 1200
 
 
+@pytest.mark.parametrize("setup", ["anthropic", "openrouter"])
+def test_a_note_floats_in_a_client_that_edits_the_replies(start_proxy, provider, setup):
+    talk, ids = Application(start_proxy, NEEDING_MARKS[setup]).talk(RULES), set()
+    history = [
+        {"role": role, "content": paragraphs(f"{role}{turn}", 2)}
+        for turn in range(12)
+        for role in ("user", "assistant")
+    ]
+    for end in range(13, 24, 2):
+        talk.history = [
+            *history[: end - 5],
+            {"role": "user", "content": "Keep it short."},
+            *history[end - 5 : end],
+        ]
+        ids.add(conversation(talk.send()))
+    assert len(ids) == 1
+    assert share_read(provider.last) > 0.7
+
+
 def test_passages_that_only_the_newest_message_holds_are_not_written(app, provider):
     talk = app.talk(RULES)
     for turn in range(5):
