@@ -5,8 +5,7 @@ that leads a later request to a cut is stored until the cut's checkpoint is ther
 """
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from proxy.store import holds
@@ -66,15 +65,6 @@ class ProvisionalWrites:
                 await action()
             except StoreError as error:
                 log.warning("what a refused request stored was not deleted: %s", error)
-
-    @asynccontextmanager
-    async def undone_on_error(self) -> AsyncIterator[None]:
-        """Cancellation undoes nothing, since work that is shared with other requests may still be writing."""
-        try:
-            yield
-        except Exception:
-            await self.undo()
-            raise
 
     async def _claim_later(self, key: str, fields: Mapping[str, bytes], ttl: float) -> None:
         claims = [Claim(key, *pair, ttl) for pair in fields.items()]
