@@ -11,7 +11,7 @@ from proxy.relay.planned import PlannedRelay
 from proxy.relay.responses import BufferedResponse, StreamedResponse
 from proxy.relay.sender import UpstreamSender
 
-numbers, hoard, bodies = count(), [], []
+numbers, pairs, hoard, bodies = count(), count(), [], []
 serve, deliver, call = PlannedRelay.serve, BufferedResponse.deliver, UpstreamSender._build_call
 
 
@@ -32,7 +32,7 @@ async def deliver_an_earlier_body(self, *arguments):
 
 def break_a_tool_pair(self):
     made = call(self)
-    if next(numbers) % 97 == 0:
+    if b'_id": "' in made.body and next(pairs) % 50 == 0:
         made.body = made.body.replace(b'_id": "', b'_id": "x', 1)
     return made
 
