@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 GENERATIONS = 4  # of successors, followed from a memory that is in the prompt
 CACHED_NAMES = 200_000  # or their like in size, in all passage indexes together
-PASSAGE_SECONDS = 4
+RECALL_SECONDS = 4
 NAMED_PROMPT_TOKENS = 4000  # agents name something on every turn, and passages bring the next cut nearer
 
 Index = TypeVar("Index", bound=Sized)
@@ -38,17 +38,20 @@ class Recaller:
 
     async def __call__(self, question: Question) -> list[RecordUpdate]:
         found: list[RecordUpdate] = []
-        if self._settings.memory_recall and question.from_user and self._store.healthy:
-            try:
-                found += await self._memories(question)
-            except StoreError as error:  # passages need no store
-                log.warning("No memories were recalled: %s", error)
-        cut = question.cut
-        if self._settings.archive_recall is not False and cut and cut.start < cut.end:
-            try:
-                found += await asyncio.wait_for(self._passages(question, cut), PASSAGE_SECONDS)
-            except TimeoutError:
-                log.info("No passages were recalled: the cut is still being indexed.")
+        settings, cut = self._settings, question.cut
+        wants_memories = settings.memory_recall and question.from_user and self._store.healthy
+        wants_passages = settings.archive_recall is not False and cut and cut.start < cut.end
+        if not (wants_memories or wants_passages):
+            return found
+        try:
+            async with asyncio.timeout(RECALL_SECONDS):
+                try:
+                    found += await self._memories(question) if wants_memories else []
+                except StoreError as error:  # passages need no store
+                    log.warning("No memories were recalled: %s", error)
+                found += await self._passages(question, cut) if cut and wants_passages else []
+        except TimeoutError:
+            log.warning("Recall was cut short after %s s.", RECALL_SECONDS)
         return found
 
     async def _memories(self, question: Question) -> list[RecordUpdate]:

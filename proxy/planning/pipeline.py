@@ -1,6 +1,5 @@
 """Every stage of a request, in order. Start at `Pipeline.run`."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -48,8 +47,6 @@ from proxy.planning.state.windows import HeldWindows
 from proxy.report import Report, Reporter
 from proxy.tracing.spans import current_span
 
-_RECALL_SECONDS = 5.0
-
 
 @dataclass(frozen=True, kw_only=True)
 class Pipeline:
@@ -64,6 +61,7 @@ class Pipeline:
     keep_warm: KeepWarm
     windows: HeldWindows | None
     recall: Recall | None
+    recalls_memories: bool
     report: Reporter
     checkpoint_required: bool
     capture_prompts: bool
@@ -123,7 +121,7 @@ class Pipeline:
         draft = await self._render(call, context, draft, edits)
         with call.stage("compaction"):
             draft = await self.compactor.guard(call, context, draft)
-        if self.recall and not context.retry.remedies:
+        if self.recall and (self.recalls_memories or draft.edits.compaction) and not context.retry.remedies:
             with call.stage("recall"):
                 recalled = await self._recall(call, context, draft, self.recall)
                 # What came back may take the prompt past a guard.
@@ -171,8 +169,7 @@ class Pipeline:
         return None
 
     async def _recall(self, call: Call, context: PlanContext, draft: Draft, recall: Recall) -> Draft:
-        async with asyncio.timeout(_RECALL_SECONDS):
-            found = await recall(question) if (question := make_question(context, draft.edits)) else []
+        found = await recall(question) if (question := make_question(context, draft.edits)) else []
         edits = with_recalled(context, draft.edits, found)
         return draft if edits == draft.edits else await self._render(call, context, draft, edits)
 

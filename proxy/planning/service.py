@@ -79,6 +79,7 @@ class Planning:
             keep_warm=self.keep_warm,
             windows=HeldWindows(stores.overlay, self._loader) if settings.hold_window else None,
             recall=recall,
+            recalls_memories=settings.memory_recall,
             report=report,
             checkpoint_required=settings.checkpoint_required,
             capture_prompts=settings.capture_prompts,

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from proxy.memory import recall
 from tests.e2e.compaction.agent import BUDGET, Agent, plain_words
 from tests.support import assert_extends
 
@@ -81,3 +82,10 @@ def test_recalled_tool_text_stays_quoted_data(dialect, wording, provider, start_
     passage = json.loads(re.search(f'"{RECALLED}.*"', block.text)[0])
     assert block.role == "user" and block.text.count("quorva") == passage.count("quorva") == 1
     assert passage.count(RECALLED) == 1 and passage.partition("\n")[0].endswith(" gave:")
+
+
+def test_a_request_goes_out_when_its_recall_takes_too_long(chat, monkeypatch):
+    agent = chat("chat")
+    monkeypatch.setattr(recall, "RECALL_SECONDS", 0)
+    agent.say(f"What was the {name(3)} tent made of?")
+    assert RECALLED not in agent.last.text and agent.report["planner_errors"] == []
