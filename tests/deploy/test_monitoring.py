@@ -80,7 +80,7 @@ def make_traffic(proxy, provider, label):
         provider.call("read")
         chat.say("Read on.")
         chat.answer_tools(filler(f"{label}-{turn}", 900))
-    chat.system = filler("Other rules.", 1400)
+    chat.system = filler(f"Other {label}", 1400)
     chat.say("Again.")
     provider.fail(500)
     chat.say("Once more.", expect=500)
