@@ -1,4 +1,4 @@
-"""LlamaIndex and LangGraph, through prefixd to the fake provider. docs/clients.md says how to run it."""
+"""LlamaIndex and LangGraph, through prefixd to the fake provider. docs/testing.md says how to run it."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""Real agents and frameworks, through prefixd to the fake provider. docs/clients.md says how to run it."""
+"""Real agents and frameworks, through prefixd to the fake provider. docs/testing.md says how to run it."""
 
 import json
 import os
