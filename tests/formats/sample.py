@@ -12,12 +12,14 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from tests.e2e.planning.applications import MARKERS, RULES, paragraphs
 from tests.support import Conversation, FakeProvider, ProxyProcess, Reply, filler
-from tests.support.plans import conversation
+from tests.support.plans import conversation, edits
 from tests.support.received import ROUTES
 from tests.support.vocabulary import clean_environment
 
 HERE = Path(__file__).parent
+SETTINGS = {"max_tokens": 5000, "rearrange": True, "hold_window": True}
 MEMORY = {"title": "Deploys", "body": "Deploys happen on Fridays at noon.", "project": "shop"}
 
 
@@ -38,6 +40,34 @@ def converse(dialect, proxy, provider):
         "request": talk.body(prefixd=records),
         "sent": provider.last.raw.decode(),
     }
+
+
+def share_text(proxy, provider):
+    """The last request of an application for each edit that acts on shared text."""
+    provider.handler = lambda _: Reply(paragraphs(f"reply{len(provider.received)}", 1))
+    dialect, model, _ = MARKERS
+
+    def last_request(edit, talk, response):
+        assert edit in edits(response)
+        talk.history.pop()
+        return {"edit": edit, "request": talk.body(), "sent": provider.last.raw.decode()}
+
+    for question in ("Who?", "Where?", "When?"):
+        talk = Conversation(dialect, proxy, model=model, system="Read closely.")
+        response = talk.say(f"{paragraphs('document', 24)}\n\n{question}")
+    yield last_request("split", talk, response)
+
+    talk = Conversation(dialect, proxy, model=model)
+    for turn in range(5):
+        talk.system = f"{paragraphs(f'passage{turn}', 4)}\n\n{RULES}"
+        response = talk.say(paragraphs(f"question{turn}", 2))
+    yield last_request("rearranged", talk, response)
+
+    talk = Conversation(dialect, proxy, model=model, system="Be brief.")
+    for turn in range(10):
+        del talk.history[:-12]
+        response = talk.say(paragraphs(f"turn{turn}", 3))
+    yield last_request("window_held", talk, response)
 
 
 @contextmanager
@@ -61,9 +91,10 @@ def released_proxy(name, settings, **process):
 
 
 def main(name):
-    with released_proxy(name, {"max_tokens": 5000}) as (proxy, provider, sample):
+    with released_proxy(name, SETTINGS) as (proxy, provider, sample):
         provider.handler = lambda _: Reply(calls=[("read", {"path": "app.py"})])
         sample["conversations"] = [converse(dialect, proxy, provider) for dialect in ROUTES]
+        sample["applications"], sample["settings"] = list(share_text(proxy, provider)), SETTINGS
         sample["memory"] = MEMORY
         proxy.http.post("/prefixd/v1/memories", json=MEMORY).raise_for_status()
 

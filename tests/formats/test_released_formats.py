@@ -7,20 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.plans import conversation, reset
+from tests.support.plans import conversation, edits, reset
 from tests.support.received import ROUTES
 
 HERE = Path(__file__).parent
 HEADERS = {"content-type": "application/json", "x-api-key": "sk-test", "anthropic-version": "2023-06-01"}
 
 
-@pytest.fixture(params=["format-1"])
+@pytest.fixture(params=["format-1", "format-2"])
 def sample(request, start_proxy, clock, tmp_path):
     sample = json.loads(gzip.decompress((HERE / f"{request.param}.json.gz").read_bytes()))
     store = tmp_path / "released.db"
     store.write_bytes(gzip.decompress((HERE / f"{request.param}.db.gz").read_bytes()))
     clock.advance(sample["time"] - clock())
-    return sample | {"proxy": start_proxy(store=f"sqlite:///{store}", tenant="acme")}
+    proxy = start_proxy(store=f"sqlite:///{store}", tenant="acme", **sample.get("settings", {}))
+    return sample | {"proxy": proxy, "name": request.param}
 
 
 def test_conversations_go_on_with_the_same_bytes(sample, provider):
@@ -34,6 +35,16 @@ def test_conversations_go_on_with_the_same_bytes(sample, provider):
         assert provider.last.raw.decode() == talk["sent"]
 
 
+@pytest.mark.parametrize("sample", ["format-2"], indirect=True)
+def test_splits_moved_paragraphs_and_held_windows_go_on_with_the_same_bytes(sample, provider):
+    for talk in sample["applications"]:
+        body = json.dumps(talk["request"])
+        response = sample["proxy"].http.post(ROUTES["messages"], content=body, headers=HEADERS)
+        assert talk["edit"] in edits(response)
+        assert provider.last.raw.decode() == talk["sent"]
+
+
+@pytest.mark.parametrize("sample", ["format-1"], indirect=True)
 def test_their_next_value_is_in_the_released_wording(sample, provider):
     for talk in sample["conversations"]:
         body = json.dumps(talk["request"]).replace("Now: 10:08", "Now: 10:09")
@@ -51,6 +62,7 @@ def test_blocks_that_were_opaque_keep_their_digests_and_their_stubs(sample, prov
         assert provider.last.raw.decode() == talk["sent"]
 
 
+@pytest.mark.parametrize("sample", ["format-1"], indirect=True)
 def test_a_record_that_followed_a_tool_result_is_not_folded_into_it(sample, start_proxy, provider, tmp_path):
     profiles = [{"late_system": False, "user_ends_round": True}]
     proxy = start_proxy(store=f"sqlite:///{tmp_path / 'released.db'}", tenant="acme", profiles=profiles)
@@ -72,7 +84,9 @@ def test_checkpoints_memories_and_the_journal_open(sample):
         assert [turn["number"] for turn in turns] == [*range(1, 10)]
         assert get(f"search?q={turns[0]['plan']}")["plan"]["conversation"] == talk["id"]
         [compacted] = [turn["plan"] for turn in turns if turn["compaction"] == "done"]
-        assert sample["proxy"].http.get(f"/prefixd/v1/plans/{compacted}/digest").status_code == 410
-    assert get("conversations?sort=cost")["total"] == 3
-    assert get("tenants")["tenants"][0]["calls"] == 27
+        digest = sample["proxy"].http.get(f"/prefixd/v1/plans/{compacted}/digest")
+        assert digest.status_code == (410 if sample["name"] == "format-1" else 200)
+    conversations, calls = {"format-1": (3, 27), "format-2": (8, 45)}[sample["name"]]
+    assert get("conversations?sort=cost")["total"] == conversations
+    assert get("tenants")["tenants"][0]["calls"] == calls
     assert sample["memory"]["body"] in json.dumps(get("memories?q=Fridays"))
