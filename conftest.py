@@ -16,7 +16,7 @@ from tests.support.vocabulary import unpack_vocabulary
 
 pytest_plugins = [
     "tests.support.errors.plugin",
-    "tests.support.independent",
+    "tests.support.selection",
     "tests.support.redis_server",
     "pytester",
 ]

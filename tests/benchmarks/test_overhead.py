@@ -7,6 +7,8 @@ import pytest
 from benchmarks.speed import overhead
 from benchmarks.speed.rig import Rig
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads another process's CPU clock")
 async def test_both_servers_are_measured(monkeypatch):

@@ -88,6 +88,7 @@ def make_traffic(proxy, provider, label):
 
 
 @pytest.mark.parametrize("command", ["check config prometheus.yml", "test rules alerts.test.yml"])
+@pytest.mark.slow
 def test_promtool_passes(command):
     subprocess.run(["promtool", *command.split()], cwd=RULES, check=True)
 

@@ -61,6 +61,7 @@ async def call(client, tool, checkpoint, **arguments):
     return "Error: " * result.is_error + result.content[0].text
 
 
+@pytest.mark.slow
 async def test_the_command_serves_two_tools_on_stdio(cut, proxy_settings):
     _, checkpoint = cut()
     flags = ["mcp", "--store", proxy_settings({})["store"], "--store-timeout", "10", "--key-env", "MY_KEY"]

@@ -56,6 +56,7 @@ def test_a_tool_loop_arrives_whole_and_hits_the_cache(connect, provider, start_p
 
 
 @pytest.mark.independent("store_url")
+@pytest.mark.sampled
 def test_a_tool_loop_outlives_the_window(connect, provider, start_proxy, store_url):
     provider.window = 8000
     work(connect(start_proxy(store=store_url, window=provider.window)), provider, tasks=14)

@@ -41,6 +41,7 @@ def lanes(prompt):
 @each_dialect
 @fuzz
 @given(draws=st.data())
+@pytest.mark.sampled
 def test_what_is_read_is_written_back_unchanged(dialect, draws):
     body = draws.draw(damaged(valid_request(dialect.name, 2)))
     if prompt := read(new_reader(), dialect, body):
@@ -53,6 +54,7 @@ def test_what_is_read_is_written_back_unchanged(dialect, draws):
 @each_dialect
 @fuzz
 @given(draws=st.data())
+@pytest.mark.sampled
 def test_a_remembered_history_changes_nothing(dialect, draws):
     warm = new_reader()
     earlier, later = (json.dumps(valid_request(dialect.name, rounds)).encode() for rounds in (3, 4))

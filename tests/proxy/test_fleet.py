@@ -75,6 +75,7 @@ def test_replicas_share_a_limit(start, provider, clock, limit):
 
 @pytest.mark.parametrize("whole_tenant", [False, True])
 @pytest.mark.independent("store")
+@pytest.mark.sampled
 def test_erasure_through_one_replica_leaves_no_text_in_the_store(start, store, provider, whole_tenant):
     one, two = start(
         max_tokens=BUDGET, tenant_header="x-team", response_cache_seconds=600, capture_prompts=True

@@ -159,6 +159,7 @@ async def test_another_httpx_transport_can_be_handed_in():
     [answer(), stream(word("a"), STOP, DONE), reset, stall, stream(word("a"), hang_up), None],
     ids=["whole", "stream", "reset", "stall", "cut", "unreachable"],
 )
+@pytest.mark.sampled
 def test_a_request_is_freed_without_the_garbage_collector(bench, request, step):
     proxy = bench.proxy(bench.upstream(step) if step else None, first_byte_timeout=0.3)
     gc.collect()

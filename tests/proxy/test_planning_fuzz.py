@@ -130,6 +130,7 @@ each_damage = given(model=MODELS, records=st.booleans(), overflow=st.booleans(),
 @pytest.mark.independent("dialect")
 @fuzz
 @each_damage
+@pytest.mark.sampled
 def test_a_damaged_turn_harms_neither_planning_nor_the_next_turn(
     planner, dialect, model, records, overflow, draws
 ):

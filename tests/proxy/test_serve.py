@@ -11,6 +11,8 @@ import pytest
 from tests.proxy.scripted import CHAT, DONE, KEY, STOP, ask, failure, question, stall, stream, word
 from tests.support.running import PREFIXD, ProxyProcess, eventually, is_up
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def serve(bench, tmp_path):

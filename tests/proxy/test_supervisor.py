@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import pytest
 import uvicorn
 from uvicorn.supervisors import multiprocess
 
@@ -14,6 +15,8 @@ from proxy.cli import serve
 from proxy.settings import Settings
 from tests.proxy.scripted import ask
 from tests.support.running import ProxyProcess, eventually, is_up
+
+pytestmark = pytest.mark.slow
 
 
 def workers(proxy):

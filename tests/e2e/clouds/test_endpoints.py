@@ -170,6 +170,7 @@ def test_googles_key_in_the_query_names_a_tenant_and_may_be_a_proxy_key(cloud, s
 
 @pytest.mark.usefixtures("aws_account")
 @pytest.mark.parametrize("kind", [BedrockSigned, Vertex, Foundry, AzureChat, AzureResponses])
+@pytest.mark.sampled
 def test_a_summary_is_asked_through_the_callers_endpoint(connect, kind, cloud, provider, start_proxy):
     provider.handler = lambda request: Reply("SUMMARY-TEXT" if is_side_call(request) else "Noted.")
     proxy = start_proxy(**{kind.setting: cloud.url}, max_tokens=5000, summariser="own")

@@ -34,6 +34,7 @@ def test_the_fake_cloud_takes_the_sdks_own_signature(connect, cloud, provider, s
 
 @pytest.mark.independent("stream")
 @pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.sampled
 def test_a_tool_loop_outlives_the_window_and_its_tokens(connect, kind, stream, cloud, provider, start_proxy):
     provider.thinking, provider.window = True, 8000
     proxy = start_proxy(**{kind.setting: cloud.url}, window=provider.window)
@@ -57,6 +58,7 @@ def test_a_tool_loop_outlives_the_window_and_its_tokens(connect, kind, stream, c
 
 
 @pytest.mark.parametrize("kind", CLAUDE_AGENTS)
+@pytest.mark.sampled
 def test_claude_costs_what_it_does_on_anthropics_own_route(
     connect, kind, stream, cloud, provider, start_proxy
 ):

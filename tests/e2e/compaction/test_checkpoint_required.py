@@ -64,6 +64,7 @@ def test_a_failing_webhook_is_best_effort_by_default(dialect, webhook, begin):
 
 
 @pytest.mark.parametrize("output", [None, filler("the same listing", 700)], ids=["digest", "stubs"])
+@pytest.mark.sampled
 def test_without_its_checkpoint_a_request_goes_whole_until_it_cannot_fit(dialect, output, webhook, begin):
     webhook.status = 403
     agent = begin(dialect, checkpoint_required=True, window=10_000, **webhook)

@@ -18,6 +18,7 @@ from tests.support import Gate, Raw, Reply, assert_extends, eventually, filler
 from tests.support.dialects import slow_on_cloud_dialects
 
 
+@pytest.mark.sampled
 def test_cuts_fall_between_whole_exchanges(dialect, begin, provider):
     """The provider refuses a call without its result, and reasoning without its follower."""
     provider.thinking = True
@@ -41,6 +42,7 @@ def test_call_ids_may_recur(dialect, begin, provider):
     assert provider.refusals == []
 
 
+@pytest.mark.sampled
 def test_the_users_words_outlive_ten_compactions(dialect, begin, provider):
     agent, said = begin(dialect), [TASK]
     for number in range(10):
@@ -86,6 +88,7 @@ def test_a_file_that_was_compacted_away_is_whole_when_read_again(dialect, begin)
 
 @pytest.mark.parametrize("role", ["opening", "user", "tool", "assistant", "arguments"])
 @slow_on_cloud_dialects
+@pytest.mark.sampled
 def test_one_message_larger_than_the_window_keeps_its_ends(dialect, role, begin, provider):
     provider.window = BUDGET
     huge = f"FIRST WORDS {plain_words(4 * BUDGET)} LAST WORDS"

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.e2e.compaction.agent import API, DIGEST, TASK, Agent, plain_words
 from tests.support import filler
 
@@ -45,6 +47,7 @@ def test_a_long_pause_makes_a_conversation_cold(dialect, begin, clock):
     assert DIGEST in agent.last.text and agent.report["trip"] == "resume"
 
 
+@pytest.mark.sampled
 def test_economy_mode_cuts_to_lower_the_bill(dialect, begin):
     def bill(mode):
         agent = begin(

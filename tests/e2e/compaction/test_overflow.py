@@ -98,6 +98,7 @@ def test_instructions_that_overflow_alone_get_the_providers_own_error(dialect, b
 
 
 @pytest.mark.parametrize("limit", [{"window": BUDGET}, {"max_bytes": 25_000}])
+@pytest.mark.sampled
 def test_a_history_of_many_windows_is_rescued(dialect, limit, begin, provider):
     agent = begin(dialect, max_tokens=None)
     agent.tell("Never touch the ledger.")

@@ -50,6 +50,7 @@ def add_input(agent, chance, step):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @slow_on_cloud_dialects
+@pytest.mark.sampled
 def test_an_agent_always_gets_its_answer(dialect, seed, begin, provider):
     chance = random.Random(f"{dialect}{seed}")
     summariser = chance.choice(["none", "own", "native"])

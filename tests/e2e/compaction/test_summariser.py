@@ -159,6 +159,7 @@ def test_one_replica_prepares_and_another_swaps_in(dialect, store_url, begin, pr
     assert len(asked) == 1
 
 
+@pytest.mark.slow
 def test_the_lease_of_a_killed_replica_runs_out(begin, provider, spawn_proxy, start_proxy, clock):
     gate = Gate()
     agent = begin("chat", spawn_proxy(max_tokens=BUDGET, summariser="own"))

@@ -20,6 +20,7 @@ def command(store, *words):
 
 
 @pytest.mark.independent("store_url")
+@pytest.mark.sampled
 def test_the_original_comes_back_whole_after_several_compactions(dialect, store_url, begin, provider):
     provider.thinking = True
     system = [{"type": "text", "text": SYSTEM}] if dialect == "messages" else SYSTEM
@@ -100,6 +101,7 @@ def test_the_audit_trail_has_each_change_with_its_reason_and_sizes(dialect, begi
     assert len(stripped) == (2 if dialect == "messages" else 0)
 
 
+@pytest.mark.slow
 def test_a_kill_between_checkpoint_and_commit_loses_and_doubles_nothing(
     store_url, begin, spawn_proxy, start_proxy, provider, other_server
 ):

@@ -280,6 +280,7 @@ def a_deployment_name(world):
 
 
 @pytest.mark.parametrize(("kind", "client", "variant"), CASES)
+@pytest.mark.sampled
 def test_following_it_lowers_the_bill(start_proxy, provider, clock, kind, client, variant):
     bills, told = [], set()
     for follows in (False, True):

@@ -25,6 +25,7 @@ def turn_text(turn):
 
 @pytest.mark.parametrize("setup", EVERY_SETUP)
 @pytest.mark.parametrize("headers", [{}, SESSION], ids=["anonymous", "named"])
+@pytest.mark.sampled
 def test_most_turns_extend_the_one_before(start_proxy, provider, setup, headers):
     talk = Application(start_proxy, setup, hold_window=True).talk("Be brief.", headers=headers)
     responses = [slide(talk, turn_text(turn)) for turn in range(24)]

@@ -50,6 +50,7 @@ def test_replicas_restarts_and_new_tokens_send_the_same_bytes(start_proxy, provi
     assert provider.last.raw == sent
 
 
+@pytest.mark.slow
 def test_an_edit_is_stored_before_it_is_sent(spawn_proxy, provider):
     agent = Agent("messages", spawn_proxy(), provider)
     agent.extend()

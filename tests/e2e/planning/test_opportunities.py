@@ -91,6 +91,7 @@ def kinds(app, response):
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
+@pytest.mark.sampled
 def test_a_setting_brings_what_was_said(start_proxy, provider, setup, client, kind, remedy):
     check_estimate(start_proxy, provider, EVERY_CACHE[setup], client, kind, remedy)
 

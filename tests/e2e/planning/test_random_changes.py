@@ -28,6 +28,7 @@ def current(request, key):
 
 @pytest.mark.parametrize("seed", range(2))
 @slow_on_cloud_dialects
+@pytest.mark.sampled
 def test_instructions_tools_and_records_are_current(start_proxy, provider, dialect, seed):
     chance = random.Random(f"{dialect}{seed}")
     provider.handler = lambda request: (

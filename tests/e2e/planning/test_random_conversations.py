@@ -28,6 +28,7 @@ class Branch:
 
 @pytest.mark.parametrize("seed", range(4))
 @slow_on_cloud_dialects
+@pytest.mark.sampled
 def test_retries_forks_rewinds_restarts_and_replicas(start_proxy, provider, dialect, seed):
     chance = random.Random(f"{dialect}{seed}")
     provider.thinking = seed % 2 == 0 and dialect != "chat"

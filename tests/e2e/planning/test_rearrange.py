@@ -45,6 +45,7 @@ def test_a_batch_item_goes_after_the_rules_and_before_the_cue(app, provider):
 
 
 @pytest.mark.parametrize("size", [1, 6], ids=["short", "long"])
+@pytest.mark.sampled
 def test_replaced_passages_go_beside_the_newest_turn(app, provider, size):
     talk = app.talk(tools=["read"])
     for turn in range(6):

@@ -164,6 +164,7 @@ def test_a_thrifty_digest_leaves_out_what_is_unlikely_to_be_needed():
 
 
 @pytest.mark.parametrize("seed", range(15))
+@pytest.mark.sampled
 def test_a_digest_keeps_to_its_budgets(seed):
     chance = random.Random(seed)
     middle = []

@@ -75,6 +75,7 @@ def cuts(seed):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.sampled
 def test_every_cut_is_sound(seed):
     made = 0
     for history, target, before, cut in cuts(seed):

@@ -10,6 +10,8 @@ from proxy.cli import main
 from tests.proxy.scripted import question
 from tests.support.running import PREFIXD
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "command",

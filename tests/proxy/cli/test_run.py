@@ -169,6 +169,8 @@ def test_what_cannot_start_is_explained_in_one_line(start, command, variables, s
 
 ON_CLOUDS = """
 import anthropic, openai
+
+pytestmark = pytest.mark.slow
 asked = {"max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
 anthropic.AnthropicBedrock().messages.create(model="global.anthropic.claude-opus-5-5", **asked)
 anthropic.AnthropicVertex(access_token="dummy").messages.create(model="claude-opus-5-5", **asked)
@@ -178,7 +180,6 @@ azure.responses.create(model="gpt-5.4", input="Hi")
 """
 
 
-@pytest.mark.slow
 def test_the_clouds_sdks_go_through_the_proxy_to_where_they_went(start, cloud):
     variables = {
         "ANTHROPIC_BEDROCK_BASE_URL": cloud.url,

@@ -95,6 +95,7 @@ async def test_an_unpriced_model_shows_tokens_and_no_money(start):
 
 
 @pytest.mark.parametrize(("hours", "calls"), [(1, 1), (6, 2), (8, 2), (24, 3), (168, 4), (2160, 4)])
+@pytest.mark.sampled
 async def test_a_period_holds_its_own_calls_and_no_older_ones(start, hours, calls):
     replica = start()
     for hours_ago in (100, 20, 3, 0):

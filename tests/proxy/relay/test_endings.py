@@ -164,6 +164,7 @@ def test_a_client_that_stops_reading_loses_its_place(bench):
     [answer(), failure(529), reset, stall, stream(word("a"), hang_up), stream(word("a"), stall), None],
     ids=["done", "error", "reset", "stall", "cut", "idle", "unreachable"],
 )
+@pytest.mark.sampled
 def test_a_body_is_freed_without_waiting_for_the_garbage_collector(bench, request, step):
     """The second request meets an open circuit."""
     upstream = bench.upstream(step) if step else None

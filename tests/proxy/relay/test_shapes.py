@@ -43,6 +43,7 @@ def new_reader():
     return Reader(Segmenter(TokenCounter(), 1 << 24, 200), 1 << 26, 100_000)
 
 
+@pytest.mark.sampled
 def test_a_request_too_complex_to_plan_goes_out_as_it_came(bench, dialect):
     upstream = bench.upstream()
     proxy = bench.proxy(upstream)
@@ -107,6 +108,7 @@ def test_a_large_body_is_checked_like_a_small_one(damage):
     assert raised.typename == "InvalidJson"
 
 
+@pytest.mark.sampled
 def test_a_request_within_the_limits_is_planned_whatever_its_shape(bench, dialect):
     upstream = bench.upstream()
     proxy = bench.proxy(upstream, max_tokens=5000, capture_prompts=True)

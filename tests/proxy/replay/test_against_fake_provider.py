@@ -105,6 +105,7 @@ class Traffic:
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sampled
 def test_both_providers_bill_alike(case, provider, clock):
     dialect, model, *_ = CASES[case]
     kind = "anthropic" if dialect == "messages" else "openai"

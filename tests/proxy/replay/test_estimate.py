@@ -83,6 +83,7 @@ CLIENTS = [
     ("model", "dialect", "fault", "pause"),
     [*((*client, 0) for client in CLIENTS), *((*client, 2000) for client in CLIENTS if clock_last in client)],
 )
+@pytest.mark.sampled
 def test_the_estimate_is_close(recording, figures, model, dialect, fault, pause):
     calls = calls_in(
         conversation(11, 3000, name="k3Xq9ZpT7w"), conversation(3, name="b"), model=model, dialect=dialect

@@ -41,6 +41,7 @@ def rows(path, statement):
 @pytest.mark.parametrize(
     "way", ["tenant", "conversation", "checkpoint", "checkpoint command", "memory", "memory command"]
 )
+@pytest.mark.slow
 def test_each_kind_of_erasure_clears_the_files_while_replicas_have_them_open(start_proxy, path, way):
     url = f"sqlite:///{path}"
     one, two = (

@@ -47,6 +47,7 @@ def assert_archived(proxy, request, text):
     assert checkpoint in [each["id"] for each in listed["checkpoints"]]
 
 
+@pytest.mark.sampled
 def test_made_up_keys_leave_nothing_however_they_fail(start, provider, lasting, dialect):
     proxy = start(capture_prompts=True)
     for status in (400, 401, 403, 404, 429, 500):
@@ -98,6 +99,7 @@ def test_our_own_refusals_leave_nothing(start, provider, lasting, guard):
 
 @pytest.mark.parametrize("statuses", [(401, 200), (200, 401), (401, 401)])
 @pytest.mark.parametrize("first_to_end", [0, 1])
+@pytest.mark.sampled
 def test_twins_on_two_replicas_share_a_checkpoint_until_both_are_refused(
     start, provider, lasting, statuses, first_to_end
 ):

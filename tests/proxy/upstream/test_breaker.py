@@ -91,6 +91,7 @@ def test_a_resting_tenant_cannot_take_anothers_probe():
 @pytest.mark.parametrize("burst", [1, 10, 200])
 @pytest.mark.parametrize("tenants", [1, 40])
 @pytest.mark.parametrize("share", [0.15, 0.3])
+@pytest.mark.sampled
 def test_a_provider_that_sheds_calls_opens_nothing(share, tenants, burst, error):
     for seed in SEEDS:
         chance, traffic, callers = random.Random(seed), Traffic(), names(tenants)

@@ -3,9 +3,11 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 FAILURES = {
-    "planner_crash": "Unexpected planner error",
-    "planner_crash_in_a_worker": "Unexpected planner error",
+    "planner_crash": "Unexpected error log: stage pipeline failed",
+    "planner_crash_in_a_worker": "Unexpected error log: stage pipeline failed",
     "planner_error_only_counted": "Unexpected planner error: summary",
     "planner_error_only_reported": "Unexpected planner error: lookup",
     "internal_error": "Unexpected internal error",
@@ -21,6 +23,7 @@ FAILURES = {
 PASSES = {"expected_error", "expected_error_in_teardown", "warning"}
 
 
+@pytest.mark.slow
 def test_a_test_fails_unless_its_errors_are_those_that_it_asked_for(tmp_path):
     cases, results = Path(__file__).with_name("cases.py"), tmp_path / "results.xml"
     options = [f"--junitxml={results}", f"--basetemp={tmp_path / 'cases'}", "-p", "no:cacheprovider"]
