@@ -14,6 +14,8 @@ from tests.support import FakeProvider
 from tests.support.clouds import AWS_SECRETS, REGION
 from tests.support.running import PREFIXD
 
+pytestmark = pytest.mark.slow
+
 CHAT = """
 import openai
 openai.OpenAI().chat.completions.create(model="local-model", messages=[{"role": "user", "content": "Hi"}])
@@ -169,8 +171,6 @@ def test_what_cannot_start_is_explained_in_one_line(start, command, variables, s
 
 ON_CLOUDS = """
 import anthropic, openai
-
-pytestmark = pytest.mark.slow
 asked = {"max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
 anthropic.AnthropicBedrock().messages.create(model="global.anthropic.claude-opus-5-5", **asked)
 anthropic.AnthropicVertex(access_token="dummy").messages.create(model="claude-opus-5-5", **asked)
