@@ -30,8 +30,8 @@ async def deliver_an_earlier_body(self, *arguments):
     await deliver(self, *arguments)
 
 
-def break_a_tool_pair(self):
-    made = call(self)
+async def break_a_tool_pair(self):
+    made = await call(self)
     if b'_id": "' in made.body and next(pairs) % 50 == 0:
         made.body = made.body.replace(b'_id": "', b'_id": "x', 1)
     return made
