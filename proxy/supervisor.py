@@ -1,9 +1,10 @@
 """The parent of several workers. It replaces one that has died or hangs, and says so."""
 
 import logging
-import time
+from multiprocessing.connection import wait
 
-from uvicorn.supervisors import Multiprocess
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 log = logging.getLogger(__name__)
 
@@ -13,22 +14,41 @@ _SIGKILL = 9
 
 
 class Supervisor(Multiprocess):
-    """uvicorn's supervisor, with a log line for each worker that it replaces."""
+    """uvicorn's supervisor, with a log line for each worker that it replaces.
+
+    Its own check waits out the whole timeout for a worker that dies before it has answered.
+    """
 
     def keep_subprocess_alive(self) -> None:
-        workers, began = list(self.processes), time.monotonic()
-        super().keep_subprocess_alive()
-        hung = time.monotonic() - began >= self.config.timeout_worker_healthcheck
-        for worker in workers:
-            if worker not in self.processes:
-                log.error(
-                    "worker %s %s; its open requests are lost", worker.pid, _fate(worker.exitcode, hung)
-                )
+        for index, worker in enumerate(self.processes):
+            if self.should_exit.is_set():
+                return
+            if fate := _find_fate(worker, self.config.timeout_worker_healthcheck):
+                self._replace(index, fate)
+
+    def _replace(self, index: int, fate: str) -> None:
+        lost = self.processes[index]
+        if lost.exitcode == STARTUP_FAILURE:  # the next would fail in the same way
+            log.error("worker %s failed to start, so prefixd stops", lost.pid)
+            self.should_exit.set()
+            return
+        log.error("worker %s %s; its open requests are lost", lost.pid, fate)
+        self.processes[index] = Process(self.config, self.sockets)
+        self.processes[index].start()
 
 
-def _fate(status: int | None, hung: bool) -> str:
-    if status is None or status >= 0:
-        return f"exited with status {status}"
-    if hung:
+def _find_fate(worker: Process, timeout: float) -> str:
+    """Empty if the worker answers. Otherwise it is gone when this returns."""
+    worker.parent_conn.send(b"ping")
+    ready = wait([worker.parent_conn, worker.process.sentinel], timeout)
+    if ready == [worker.parent_conn]:
+        worker.parent_conn.recv()
+        return ""
+    worker.kill()
+    worker.join()
+    status = worker.exitcode or 0
+    if not ready:
         return "was killed because it hung"
+    if status >= 0:
+        return f"exited with status {status}"
     return f"was ended by signal {-status}" + (", perhaps for lack of memory" if -status == _SIGKILL else "")
