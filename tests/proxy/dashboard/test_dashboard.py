@@ -67,6 +67,7 @@ def visit(sent, page):
         home = f"{sent.proxy.url}/prefixd/"
         if not page.url.startswith(home):
             page.goto(home)
+        settle(page)  # a 401 that was still on its way would make the page forget the token
         page.evaluate("token => { sessionStorage.token = token }", token)
         for each in (f"request/{uuid4()}", address):  # the first clears the page before
             page.evaluate(GO, f"#/{each}")
