@@ -96,3 +96,7 @@ class Attempt:
     refusal: Rejected | None = None  # it is not to be sent
     guard: GuardResult = field(default_factory=GuardResult)
     chained: ChainedPlan | None = None  # in place of `plan`, if the provider holds the history
+    departed_text: str | None = None  # what stood where the prefix broke, if prompts are captured
+
+    def with_departed_text(self, text: str | None) -> "Attempt":
+        return replace(self, departed_text=text)

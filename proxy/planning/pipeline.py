@@ -39,7 +39,7 @@ from proxy.planning.jobs.coalescing import Coalescing
 from proxy.planning.jobs.keep_warm import KeepWarm
 from proxy.planning.reporting import build_report, reset_of
 from proxy.planning.state import keys
-from proxy.planning.state.capture import capture
+from proxy.planning.state.capture import add_diff, capture
 from proxy.planning.state.index import save_sketches
 from proxy.planning.state.loader import Loader
 from proxy.planning.state.stores import Stores
@@ -84,9 +84,7 @@ class Pipeline:
                 if attempt.outgoing.body == refused.outgoing.body:
                     break  # the remedy changed nothing, and its attempt tells the report why
             if verdict == "accepted":
-                with call.stage("commit"):
-                    await call.writes.keep()
-                self.coalescing.release(call, written=True)
+                attempt = await self._accept(call, attempt)
             await (sender.refuse(attempt.outgoing, attempt.refusal) if attempt.refusal else sender.deliver())
         finally:
             report = await self._complete(call, attempt, await sender.close())
@@ -206,6 +204,16 @@ class Pipeline:
             call.request.parsed.tenant, call.request.stored.secret, call.writes
         )
 
+    async def _accept(self, call: Call, attempt: Attempt) -> Attempt:
+        """Store what must be there before the client has its answer, and can send its next request."""
+        with call.stage("commit"):
+            await call.writes.keep()
+        self.coalescing.release(call, written=True)
+        if attempt.plan and self.capture_prompts:
+            with call.stage("diagnosis"):
+                return attempt.with_departed_text(await capture(self.stores.overlay, call, attempt.plan))
+        return attempt
+
     async def _complete(self, call: Call, attempt: Attempt, outcome: Outcome) -> Report:
         bill, diagnosis = Bill(), Diagnosis()
         billed_later = call.request.parsed.background and outcome.reply.running
@@ -218,8 +226,8 @@ class Pipeline:
                 await self._remember(call, attempt, outcome.reply, bill)
             with call.stage("diagnosis"):
                 diagnosis = await self._diagnose(call, attempt, bill)
-                if attempt.plan and self.capture_prompts:
-                    diagnosis = await capture(self.stores.overlay, call, attempt.plan, diagnosis)
+                if attempt.plan and attempt.departed_text is not None:
+                    diagnosis = await add_diff(call, attempt.plan, attempt.departed_text, diagnosis)
         current_span().note_reply(outcome.reply)
         self.report(report := build_report(call, attempt, outcome, bill, diagnosis))
         if billed_later:

@@ -25,12 +25,17 @@ _MOST_CHARS, _MOST_TEXTS = 200_000, 256
 _DIFF_LINES, _LINE_CHARS = 24, 200
 
 
-async def capture(overlay: StoreOverlay, call: Call, plan: Plan, diagnosis: Diagnosis) -> Diagnosis:
-    """Adds a short diff of the first segment that differs from the request before, as received."""
+async def capture(overlay: StoreOverlay, call: Call, plan: Plan) -> str | None:
+    """Stores the request's texts, and gives the earlier text that stood where its prefix broke."""
     before = await _departed_text(overlay, plan)
     await overlay.write_now(await call.compute(lambda: list(_new_texts(plan))))
+    return before
+
+
+async def add_diff(call: Call, plan: Plan, before: str, diagnosis: Diagnosis) -> Diagnosis:
+    """A short diff of the first segment that differs from the request before, as received."""
     seen, prompt = plan.received, plan.context.prompt
-    if before is None or seen.segment is None:
+    if seen.segment is None:
         return diagnosis
     lane = {"tools": prompt.prefix_tools, "stable": prompt.system, "messages": prompt.messages}[seen.lane]
     after = await call.compute(_text, prompt.dialect, lane[seen.segment]) if seen.segment < len(lane) else ""

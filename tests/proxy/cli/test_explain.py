@@ -1,10 +1,12 @@
 """`prefixd explain`, on the store of a proxy that real requests went through."""
 
+import asyncio
 import json
 
 import pytest
 
 from proxy.cli import main
+from proxy.store.sqlite import SqliteStore
 from tests.support import Conversation, Reply
 from tests.support.conversation import filler
 
@@ -91,6 +93,19 @@ def test_captured_text_is_shown_and_cannot_steer_the_terminal(start_proxy, expla
     assert "English" in text
     assert "<U+202E>" in text
     assert not {"\x1b", "\x9b", "\u202e"} & set(text)
+
+
+def test_a_client_that_is_quicker_than_the_store_gets_its_diff(start_proxy, explain, monkeypatch):
+    write = SqliteStore.write
+
+    async def write_late(store, changes):
+        await asyncio.sleep(0.3 if any(":text:" in change.key for change in changes) else 0)
+        return await write(store, changes)
+
+    monkeypatch.setattr(SqliteStore, "write", write_late)
+    break_the_system_prompt(start_proxy(capture_prompts=True))
+
+    assert "-Answer in English.\n+Answer in French." in json.loads(explain("--json")[1])["diff"]
 
 
 def trim_an_old_result(talk):
