@@ -4,6 +4,7 @@ Methods that take `raw` get one segment's JSON and return it edited, with all el
 """
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -87,6 +88,7 @@ class Dialect(ABC):
     pairs_by_name = False  # a call has no id but its name, and results come in the order of their calls
     summary_keeps_tool_changes = False  # those made before the provider's own compaction
     reasoning_stands_alone = False  # as an item of its own, not inside a message
+    citation_series: Mapping[str, str] = {}  # each kind of citable block, and the field for its position
 
     # Reading
 
@@ -121,11 +123,21 @@ class Dialect(ABC):
         return False
 
     def citable(self, raw: bytes) -> Iterable[Citable]:
+        if not any(dumps(kind) in raw for kind in self.citation_series):
+            return ()
+        message, parts = rawjson.loads(raw), defaultdict[Path, list[int]](list)
+        for number, located in enumerate(self.numbered(message)):
+            for length in range(1, len(located.path) + 1):
+                parts[located.path[:length]].append(number)
+        return self.find_citable(message, parts)
+
+    def find_citable(self, value: Any, parts: Mapping[Path, list[int]]) -> Iterable[Citable]:
+        """`parts` gives the numbers of the parts under any path."""
         return ()
 
     def may_cite(self, raw: bytes) -> bool:
         """Whether a message might hold a citation by position. It is not parsed."""
-        return False
+        return any(dumps(field) in raw for field in self.citation_series.values())
 
     @abstractmethod
     def tool_items(self, fields: dict[str, bytes]) -> list[bytes]:

@@ -1,35 +1,22 @@
 """Converse's citations, which name documents and search results by their positions in the request."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from providers.dialect import EVERY_CITATION, REMOVED, Citable
 from providers.dialects.converse.blocks import Block, text_block, text_document, type_of
-from providers.parsing.parts import Located, find
+from providers.parsing.parts import find
 from providers.util import rawjson
 from providers.util.loose_json import as_object, as_objects, as_text
 from providers.util.rawjson import Path, dumps
 
-_SERIES = {"document": "documentIndex", "searchResult": "searchResultIndex"}
+SERIES = {"document": "documentIndex", "searchResult": "searchResultIndex"}
 
 
-def may_be_citable(raw: bytes) -> bool:
-    return any(dumps(kind) in raw for kind in _SERIES)
-
-
-def may_cite(raw: bytes) -> bool:
-    return any(dumps(series) in raw for series in _SERIES.values())
-
-
-def find_citable(message: Block, numbered: list[Located]) -> Iterator[Citable]:
-    parts: dict[Path, list[int]] = defaultdict(list)
-    for number, located in enumerate(numbered):
-        for length in (2, 5):  # a block of the message, or one inside a result
-            parts[located.path[:length]].append(number)
+def find_citable(message: Block, parts: Mapping[Path, list[int]]) -> Iterator[Citable]:
     for outer, place in find(message, "content.*"):
         for block, path in ((outer, place), *find(outer, "toolResult.content.*", place)):
-            if series := _SERIES.get(kind := type_of(block)):
+            if series := SERIES.get(kind := type_of(block)):
                 source = as_object(block[kind])
                 enabled = bool(as_object(source.get("citations")).get("enabled"))
                 yield Citable(series, tuple(parts[path]), enabled, _stand_in(kind, source))
@@ -51,9 +38,7 @@ def without_citations(raw: bytes, positions: Collection[str]) -> bytes:
 
 def _names(citation: Any, positions: Collection[str]) -> bool:
     places = map(as_object, as_object(as_object(citation).get("location")).values())
-    named = [
-        f"{series}:{place[series]}" for place in places for series in _SERIES.values() if series in place
-    ]
+    named = [f"{series}:{place[series]}" for place in places for series in SERIES.values() if series in place]
     return any(EVERY_CITATION in positions or position in positions for position in named)
 
 

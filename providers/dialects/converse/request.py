@@ -1,6 +1,6 @@
 """Amazon Bedrock's Converse requests."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -32,6 +32,7 @@ class Converse(Dialect):
     count_path = "/converse/count-tokens"
     counted_paths = (("input", "converse"),)
     replies = REPLIES
+    citation_series = citations.SERIES
     history_key = "messages"
     lane_keys = frozenset({"messages", "system", "toolConfig"})
     tools_take_markers = True
@@ -57,14 +58,8 @@ class Converse(Dialect):
     def is_lasting(self, value: Any) -> bool:
         return self.role(value) == "system" and not {"toolAddition", "toolRemoval"}.isdisjoint(_types(value))
 
-    def citable(self, raw: bytes) -> Iterable[Citable]:
-        if not citations.may_be_citable(raw):
-            return ()
-        message = rawjson.loads(raw)
-        return citations.find_citable(message, self.numbered(message))
-
-    def may_cite(self, raw: bytes) -> bool:
-        return citations.may_cite(raw)
+    def find_citable(self, value: Any, parts: Mapping[Path, list[int]]) -> Iterable[Citable]:
+        return citations.find_citable(value, parts)
 
     def tool_items(self, fields: dict[str, bytes]) -> list[bytes]:
         return _segments(_tool_config(fields).get("tools"))

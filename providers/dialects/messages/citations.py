@@ -1,37 +1,24 @@
 """Anthropic's citations, which name documents and search results by their positions in the request."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from providers.dialect import EVERY_CITATION, REMOVED, Citable
 from providers.dialects.messages.blocks import Block, text_source
-from providers.parsing.parts import Located, find
+from providers.parsing.parts import find
 from providers.util import rawjson
 from providers.util.loose_json import as_object, as_text
 from providers.util.rawjson import Path, dumps
 
-_SERIES = {"document": "document_index", "search_result": "search_result_index"}
+SERIES = {"document": "document_index", "search_result": "search_result_index"}
 _LONGEST_NAME = 100
 
 
-def may_be_citable(raw: bytes) -> bool:
-    return any(dumps(kind) in raw for kind in _SERIES)
-
-
-def may_cite(raw: bytes) -> bool:
-    return any(dumps(series) in raw for series in _SERIES.values())
-
-
-def find_citable(message: Block, numbered: list[Located]) -> Iterator[Citable]:
-    parts: dict[Path, list[int]] = defaultdict(list)
-    for number, located in enumerate(numbered):
-        for length in (2, 4):  # a block of the message, or one inside a result
-            parts[located.path[:length]].append(number)
+def find_citable(message: Block, parts: Mapping[Path, list[int]]) -> Iterator[Citable]:
     for outer, place in find(message, "content.*"):
         inner = (*find(outer, "content.*", place), *find(outer, "content.content", place))
         for block, path in ((outer, place), *inner):
-            if series := _SERIES.get(as_text(as_object(block).get("type"))):
+            if series := SERIES.get(as_text(as_object(block).get("type"))):
                 enabled = bool(as_object(block.get("citations")).get("enabled"))
                 yield Citable(series, tuple(parts[path]), enabled, _stand_in(block, enabled))
 
@@ -45,7 +32,7 @@ def without_citations(raw: bytes, positions: Collection[str]) -> bytes:
 
 
 def _names(citation: Any, positions: Collection[str]) -> bool:
-    named = [f"{series}:{citation[series]}" for series in _SERIES.values() if series in as_object(citation)]
+    named = [f"{series}:{citation[series]}" for series in SERIES.values() if series in as_object(citation)]
     return any(EVERY_CITATION in positions or position in positions for position in named)
 
 

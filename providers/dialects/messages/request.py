@@ -36,6 +36,7 @@ class Messages(TypedDialect):
     path = "/v1/messages"
     count_path = "/v1/messages/count_tokens"
     replies = REPLIES
+    citation_series = citations.SERIES
     lane_keys = frozenset({"messages", "system", "tools"})
     output_limit_keys = ("max_tokens",)
     settings_keys = ("thinking", "output_config", "tool_choice", "speed")
@@ -86,14 +87,8 @@ class Messages(TypedDialect):
             for block in blocks
         )
 
-    def citable(self, raw: bytes) -> Iterable[Citable]:
-        if not citations.may_be_citable(raw):
-            return ()
-        message = rawjson.loads(raw)
-        return citations.find_citable(message, self.numbered(message))
-
-    def may_cite(self, raw: bytes) -> bool:
-        return citations.may_cite(raw)
+    def find_citable(self, value: Any, parts: Mapping[Path, list[int]]) -> Iterable[Citable]:
+        return citations.find_citable(value, parts)
 
     def without_citations(self, raw: bytes, positions: Collection[str]) -> bytes:
         return citations.without_citations(raw, positions)
