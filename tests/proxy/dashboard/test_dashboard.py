@@ -77,7 +77,8 @@ def visit(sent, page):
 
 
 def settle(page):
-    page.wait_for_selector("body:not([data-loading])")
+    """A new entry of the history has no state until the page begins to load it."""
+    page.wait_for_function("() => history.state && !document.body.dataset.loading")
 
 
 def refresh(page):
@@ -236,6 +237,7 @@ def test_a_compaction_shows_its_bar_its_digest_and_its_checkpoints(sent, visit, 
 
     index = next(index for index, mark in enumerate(charted["Compaction"]) if mark)
     page.locator(".call", has_text="compacted").last.click()
+    settle(page)
     expect(page.locator(".explanation .title")).to_contain_text(f"Turn {index + 1} ")
     digest = page.locator("pre.digest").first.text_content()
     assert "file0.py" in digest and json.dumps(digest)[1:-1] in json.dumps(sent.turns[index].body)
@@ -469,6 +471,7 @@ def test_what_the_first_release_stored_opens(start_proxy, clock, tmp_path, page)
     expect(tile(page, "Spent")).to_contain_text("27 calls")
     page.locator("a.id").first.click()
     page.locator(".call", has_text="compacted").first.click()
+    settle(page)  # it may have been chosen already, and the page scrolls to it once it has loaded
     expect(page.locator(".drawing .billed span").first).to_be_visible()
     expect(page.get_by_text("an earlier release made it")).to_be_visible()
     link(page, "Open the checkpoint with the original").click()
