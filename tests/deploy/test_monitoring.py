@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -110,4 +111,6 @@ def test_every_dashboard_query_returns_data(proxy, provider, prometheus):
         make_traffic(proxy, provider, label)
         prometheus.wait_for_a_scrape()
     recordings = [rule["expr"] for rule in rules() if "record" in rule]
-    assert [query for query in dashboard_queries() + recordings if not prometheus.query(query)] == []
+    for query in dashboard_queries() + recordings:
+        # A scrape that runs out of its second leaves the gauges stale until the next.
+        eventually(partial(prometheus.query, query), f"Data for {query}")

@@ -27,17 +27,26 @@ def serve(bench, tmp_path):
 
 
 def requests_logged(proxy):
-    lines = [json.loads(line) for line in proxy.log.read_text().splitlines()]
+    *whole, _being_written = proxy.log.read_text().split("\n")
+    lines = map(json.loads, whole)
     return [line for line in lines if line["event"] == "request"]
 
 
-def test_sigterm_fails_readiness_then_stops_accepting_then_lets_streams_finish(bench, serve):
+def test_sigterm_fails_readiness_while_requests_are_still_taken(bench, serve):
+    proxy = serve(bench.upstream(), drain_delay=600)
+    bench.callback(proxy.kill)
+    proxy.process.terminate()
+    eventually(lambda: proxy.http.get("/readyz").status_code == 503)
+    # A server that has begun to drain closes each connection after its response.
+    eventually(lambda: proxy.http.get("/healthz").headers.get("connection") == "close")
+    assert ask(proxy).status_code == 200
+
+
+def test_after_the_delay_it_stops_accepting_and_lets_streams_finish(bench, serve):
     gate = threading.Event()
-    proxy = serve(bench.upstream(stream(word("a"), gate, STOP, DONE)), drain_delay=4)
+    proxy = serve(bench.upstream(stream(word("a"), gate, STOP, DONE)), drain_delay=1)
     with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
         proxy.process.terminate()
-        eventually(lambda: proxy.http.get("/readyz").status_code == 503)
-        assert ask(proxy).status_code == 200
         eventually(lambda: not is_up(f"{proxy.url}/healthz"))
         gate.set()
         assert reply.read() == word("a") + STOP + DONE

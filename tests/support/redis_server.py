@@ -11,6 +11,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from tests.support.replies import PATIENCE
 from tests.support.running import eventually, free_port
 
 
@@ -60,8 +61,8 @@ class RedisServer:
         os.kill(self.process.pid, signal.SIGCONT)
 
     def command(self, *words):
-        once = Retry(NoBackoff(), 0)
-        with redis.Redis("127.0.0.1", self.port, password=self.password, retry=once, protocol=2) as client:
+        once = {"retry": Retry(NoBackoff(), 0), "socket_timeout": PATIENCE}  # it may wait for the disk
+        with redis.Redis("127.0.0.1", self.port, password=self.password, protocol=2, **once) as client:
             return client.execute_command(*words)
 
     def flush(self):

@@ -79,7 +79,7 @@ def test_each_retry_and_each_new_plan_has_its_span(start_traced, collector, prov
     provider.fail(429)
     provider.then(Raw(200, iter([b'data: {"error":{"type":"server_error","message":"Oh."}}\n\n'])))
     provider.fail(400, "Unknown parameter: 'prompt_cache_key'.")
-    proxy = start_traced(retry_wait=0, retries=3, retry_on=["rate_limit", "stream"])
+    proxy = start_traced(retry_wait=0, retries=3, retry_on=["rate_limit", "stream"], hold_seconds=60)
     Conversation("chat", proxy, model=GPT, system=filler("rules", 1500), stream=True).say("Hi")
 
     (request,) = collector.wait_for_requests()

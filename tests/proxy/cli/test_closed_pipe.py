@@ -24,13 +24,13 @@ pytestmark = pytest.mark.slow
     ],
 )
 def test_a_command_whose_reader_has_gone(tmp_path, command):
-    store = f"sqlite:///{tmp_path}/state.db"
+    store = ["--store", f"sqlite:///{tmp_path}/state.db", "--store-timeout", "60"]
     (tmp_path / "calls.jsonl").write_text(json.dumps(question()))
-    main(["memories", "add", "Long", "word " * 3000, "--tenant", "acme", "--store", store])
+    assert main(["memories", "add", "Long", "word " * 3000, "--tenant", "acme", *store]) == 0
     reading, writing = os.pipe()
     os.close(reading)
     with open(writing, "wb") as pipe:
-        arguments = [PREFIXD, *command.split(), "--store", store]
+        arguments = [PREFIXD, *command.split(), *store]
         done = subprocess.run(arguments, stdout=pipe, stderr=subprocess.PIPE, cwd=tmp_path, timeout=60)
     assert (done.returncode, done.stderr.removeprefix(b"Wrote page.html\n")) == (0, b"")
     assert (tmp_path / "page.html").exists() == ("--html" in command)

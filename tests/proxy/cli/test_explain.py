@@ -17,7 +17,9 @@ def explain(proxy_settings, capsys, monkeypatch):
 
     def explain(*arguments):
         capsys.readouterr()
-        status = main(["explain", *arguments, "--store", proxy_settings({})["store"]])
+        status = main(
+            ["explain", *arguments, "--store", proxy_settings({})["store"], "--store-timeout", "60"]
+        )
         out, err = capsys.readouterr()
         return status, out + err
 

@@ -1,4 +1,5 @@
 import json
+import math
 import re
 import tomllib
 from dataclasses import dataclass
@@ -64,6 +65,7 @@ def doctor(provider, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     monkeypatch.setattr(cache, "_WRITING_SECONDS", 0)
+    monkeypatch.setattr(cache, "_TELLING_SPEED_UP", math.inf)  # a busy moment is no sign of a cache
     return Doctor(provider, tmp_path, capsys)
 
 
