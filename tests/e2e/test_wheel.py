@@ -40,8 +40,8 @@ def wheel(tmp_path_factory):
 def git_url(tmp_path):
     """A repository of the working tree, less what .gitignore would keep out of a commit."""
     clone = tmp_path / "repository"
-    for package in PACKAGES:
-        shutil.copytree(ROOT / package, clone / package)
+    for package in PACKAGES:  # in `__pycache__`, other processes' files come and go
+        shutil.copytree(ROOT / package, clone / package, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, clone)
     author = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
