@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import httpx2
+
 from benchmarks.faults.findings import Holdings
 from benchmarks.faults.script import TENANTS
-from tests.support import ProxyProcess
+from tests.support import ProxyProcess, eventually
 from tests.support.redis_server import RedisServer
 from tests.support.vocabulary import clean_environment
 
@@ -82,7 +84,13 @@ class Fleet(ExitStack):
     def archived(self, tenant: str, checkpoint: str) -> bytes:
         """The conversation as a checkpoint holds it, or nothing."""
         path = f"/prefixd/v1/checkpoints/{checkpoint}/export"
-        response = self.replicas[0].http.get(path, params={"tenant": tenant}, headers=_READER)
+
+        def export() -> httpx2.Response | None:
+            """None while the store does not answer, which says nothing of what it holds."""
+            response = self.replicas[0].http.get(path, params={"tenant": tenant}, headers=_READER)
+            return None if response.status_code == 503 else response
+
+        response = eventually(export, "An answer from the store")
         return response.content if response.is_success else b""
 
     def logged_errors(self) -> Iterator[str]:
