@@ -109,8 +109,9 @@ class Quota:
         return self._usages.get(tenant) or self._usages.put(tenant, _Usage())
 
     async def _require_room(self, tenant: str, size: int, limit: float) -> None:
-        if size <= limit and await self._sync(tenant, limit - size) <= limit - size:
-            return
+        for _ in range(2):  # a scan that was already running may have counted writes twice
+            if size <= limit and await self._sync(tenant, limit - size) <= limit - size:
+                return
         self._on_refusal()
         now = repr(self._clock()).encode()
         with suppress(StoreError):

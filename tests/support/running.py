@@ -92,7 +92,7 @@ class RunningProxy(Endpoint):
             log_config=None,
             access_log=False,
             lifespan="on",
-            timeout_graceful_shutdown=2,
+            timeout_graceful_shutdown=PATIENCE // 2,  # the last request may still wait for the store
             **options,
         )
         self._server = _Server(config)
@@ -109,6 +109,11 @@ class RunningProxy(Endpoint):
         """Hangs the proxy until the gate opens: it takes connections, and answers nothing."""
         self._server.loop.call_soon_threadsafe(gate.hold)
         gate.wait_until_reached()
+
+    def settle(self):
+        """Waits for open requests, which go on after their last byte, and for the jobs that they started."""
+        eventually(lambda: not self.app.services.relay.in_flight, "The end of all requests")
+        self.run(self.app.services.planning.settle())
 
     def flush(self):
         """Writes now what the proxy would write within a second."""

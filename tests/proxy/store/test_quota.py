@@ -13,11 +13,17 @@ from proxy.store.errors import OverQuota
 from proxy.store.metered import MeteredStore
 from proxy.store.write_behind import WriteBehind
 from tests.proxy.store.contents import long_talk, noise, stored_keys
-from tests.support import assert_extends, eventually
+from tests.support import assert_extends
+from tests.support.replies import PATIENCE
 
 API = "/prefixd/v1"
 QUOTA, DAY = 1_000_000, 86400
 REFUSED = "prefixd_store_refused_writes_total"
+
+
+@pytest.fixture(autouse=True)
+def _wait_for_slow_scans(monkeypatch):
+    monkeypatch.setattr("proxy.store.quota._SCAN_WAIT_SECONDS", PATIENCE)
 
 
 @pytest.fixture(params=["sqlite", "redis", "redis_cluster"])
@@ -37,15 +43,20 @@ async def replica(request, tmp_path, clock):
         await store.close()
 
 
+async def finish_scans(store):
+    """Until one ends, the count is only an upper bound, and no other replica can scan."""
+    await asyncio.gather(*(scan for scan, _ in store.quota._scans.values()))
+
+
 async def fill(stores, tenant="acme", ttl=DAY, label="k"):
     """The bytes that were taken before the first refusal."""
     for number in range(200):
+        store = stores[number % len(stores)]
         try:
-            await stores[number % len(stores)].write(
-                [Put(f"t:{tenant}:{label}{number}", "f", bytes(20_000), ttl)]
-            )
+            await store.write([Put(f"t:{tenant}:{label}{number}", "f", bytes(20_000), ttl)])
         except OverQuota:
             return number * 20_000
+        await finish_scans(store)
     raise AssertionError("Nothing was refused")
 
 
@@ -63,6 +74,25 @@ async def test_overwriting_takes_no_more_room(replica):
     for _ in range(100):
         await store.write([Put("t:acme:k", "f", bytes(50_000), DAY)])
     assert await store.quota.tenants_refused() == []
+
+
+async def test_a_scan_that_fell_behind_the_writes_refuses_nothing(replica):
+    store, is_over = replica(), asyncio.Event()
+
+    async def hold_up_scan(tenant):
+        await is_over.wait()
+        return 0
+
+    def note_scan(tenant):
+        if store.quota._usage(tenant).shared > QUOTA - 100_000:
+            is_over.set()
+        return start_scan(tenant)
+
+    store.quota.other_sizes.append(hold_up_scan)
+    start_scan, store.quota._start_scan = store.quota._start_scan, note_scan
+    for number in range(10):
+        await store.write([Put(f"t:acme:k{min(number, 5)}", "f", bytes(100_000), DAY)])
+    assert is_over.is_set()
 
 
 async def test_erasure_through_another_replica_gives_room_at_once(replica):
@@ -90,7 +120,7 @@ async def test_what_was_stored_before_there_was_a_quota_is_found(replica):
     store = replica()
     await store.write([Put("t:acme:a", "f", bytes(300_000), DAY)])
     await store.write([Put("t:acme:b", "f", b"", DAY)])  # starts a scan, without waiting for it
-    await asyncio.gather(*(scan for scan, _ in store.quota._scans.values()))
+    await finish_scans(store)
     assert await fill([store]) == 0
 
 
@@ -111,10 +141,18 @@ def store_status(proxy, token=None):
     return proxy.http.get(f"{API}/status", headers=headers).json()["store"]
 
 
+def settle(proxy):
+    proxy.settle()
+    proxy.flush()
+    proxy.run(finish_scans(proxy.app.services.store))
+
+
 def is_compacted(talk):
     """As a child, for which no compaction is tried again in the background."""
     talk.headers["x-prefixd-scope"] = "child"
-    return "compaction" in talk.send().headers["x-prefixd-edits"]
+    response = talk.send()
+    settle(talk.proxy)
+    return "compaction" in response.headers["x-prefixd-edits"]
 
 
 def fill_archive(proxy, size=100_000, **options):
@@ -152,6 +190,7 @@ def test_a_tenant_at_its_quota_goes_uncompacted_alone_until_it_is_erased(start, 
 
     talks[0].say("And then?")
     assert_extends(provider.received[0], provider.last)
+    settle(proxy)
 
     admin = {"authorization": "Bearer admin-token"}
     oldest = proxy.http.get(f"{API}/checkpoints?tenant=acme", headers=admin).json()["checkpoints"][-1]
@@ -180,7 +219,7 @@ def test_refused_requests_use_up_no_quota(start, store_url, provider):
     for number in range(6):
         provider.fail(401)
         long_talk("chat", proxy, f"bad{number}", 100_000, model="any").send(expect=401)
-        eventually(lambda: not proxy.app.services.relay.in_flight)
+        settle(proxy)
     assert len(fill_archive(proxy)) == 3
 
 
