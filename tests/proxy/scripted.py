@@ -104,6 +104,10 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        with suppress(ConnectionError):  # its traceback could land in the next test's output
+            super().handle()
+
     def begin(self, status, headers):
         self.send_response_only(status)
         for name, value in headers.items():
@@ -113,8 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.seen.append(Seen(self.command, self.path, headers, read_body(self)))
-        with suppress(ConnectionError):
-            (self.server.steps.popleft() if self.server.steps else answer())(self)
+        (self.server.steps.popleft() if self.server.steps else answer())(self)
 
     do_GET = do_POST = do_DELETE = _serve
 
@@ -161,8 +164,10 @@ class Bench(ExitStack):
         url = to.url if to else self.dead_url()
         defaults = {"openai_url": url, "anthropic_url": url, "store": self.store, "retry_wait": 0}
         defaults["store_timeout"] = 10  # a busy machine is no outage
+        defaults["hold_seconds"] = PATIENCE  # nor is it a provider that is slow to begin
         running = RunningProxy(make_app(defaults | settings, clock or self.clock))
         self.callback(running.stop)
+        running.settle()  # the vocabulary changes sizes, and its loading holds up every thread
         return running
 
 

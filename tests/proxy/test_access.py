@@ -141,7 +141,7 @@ def test_erasing_a_tenant_or_a_conversation_leaves_the_others(bench):
     proxy = bench.proxy(bench.upstream(), response_cache_seconds=60, **SECRETS)
 
     def cached(text, key):
-        eventually(lambda: proxy.app.services.relay.in_flight == 0)
+        proxy.settle()
         return ask(proxy, question(text), bearer(key) | {"cache-control": "only-if-cached"}).is_success
 
     def listed(tenant):
@@ -150,6 +150,7 @@ def test_erasing_a_tenant_or_a_conversation_leaves_the_others(bench):
     doomed = ask(proxy, question("one"), bearer("pk-acme")).headers["x-prefixd-conversation"]
     kept = ask(proxy, question("two"), bearer("pk-acme")).headers["x-prefixd-conversation"]
     other = ask(proxy, question("one"), bearer("pk-zeta")).headers["x-prefixd-conversation"]
+    proxy.settle()
     eventually(lambda: other in listed("zeta"))
     proxy.http.delete(
         f"/prefixd/v1/tenants/acme/conversations/{doomed}", headers=bearer("t-admin")

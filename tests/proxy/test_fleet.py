@@ -88,6 +88,7 @@ def test_erasure_through_one_replica_leaves_no_text_in_the_store(start, store, p
     conversation = doomed.response.headers["x-prefixd-conversation"]
     plan = f"/prefixd/v1/plans/{doomed.response.headers['x-prefixd-plan']}?tenant=acme"
     eventually(lambda: two.http.get(plan).is_success)
+    one.settle()  # a job that is stopped can leave its lease, which names the conversation
     one.stop()
     assert "doomed" in repr(contents(store))
 

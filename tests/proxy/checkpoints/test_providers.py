@@ -20,6 +20,7 @@ from proxy.checkpoints.webhook import create_webhook
 from proxy.http_client import HttpClient
 from proxy.settings.checkpoints import CheckpointSettings
 from tests.proxy.checkpoints.samples import checkpoint
+from tests.support.running import free_port
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "checkpoint_plugin"
 SAMPLE = checkpoint(["Use tabs \ud835.", "I will."])
@@ -210,7 +211,8 @@ async def hook(store):
 
     app = web.Application()
     app.router.add_post("/hook", receive)
-    async with TestServer(app) as hook.server, HttpClient() as http:
+    # Once the server is closed, an ordinary port could be given to a parallel test.
+    async with TestServer(app, port=free_port()) as hook.server, HttpClient() as http:
         settings = CheckpointSettings(
             checkpoint_webhook_url=f"{hook.server.make_url('/hook')}?token=hunter2",
             checkpoint_webhook_secret="shared",

@@ -35,7 +35,8 @@ def clock():
 @pytest.fixture
 def command(archive, url, capsys):
     async def command(*words, status=0):
-        args = build_parser(["checkpoints"]).parse_args(["checkpoints", *words, "--store", url])
+        store = ["--store", url, "--store-timeout", "10"]
+        args = build_parser(["checkpoints"]).parse_args(["checkpoints", *words, *store])
         assert await args.run(args) == status
         out, err = capsys.readouterr()
         return err if status else out

@@ -9,6 +9,7 @@ from tests.support import Conversation, filler
 
 
 def get(proxy, path, **query):
+    proxy.settle()
     proxy.flush()
     return proxy.http.get(f"/prefixd/v1/{path}", params=query).raise_for_status().json()
 

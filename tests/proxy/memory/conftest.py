@@ -58,13 +58,13 @@ async def memory(replica):
 @pytest.fixture
 def remember(memory, clock):
     async def remember(title, body, *, tenant="acme", project="shop", sections=(), conversations=()):
-        clock.advance(1)
         fact = Fact(title=title, body=body)
         entry = await memory.repository.create(
             tenant, fact, project=project, source="test", conversations=conversations
         )
         for section in sections:
             entry = await memory.repository.merge(tenant, entry.id, section)
+        clock.advance(1)  # memories of one millisecond are in no order
         return entry
 
     return remember

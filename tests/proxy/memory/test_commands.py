@@ -10,7 +10,8 @@ WRITTEN = {"version": 1, "memories": [{"title": "Café", "body": "Opens at 8.", 
 @pytest.fixture
 def prefixd(store_url, provider, capsys):
     def prefixd(*words, status=0, tenant="acme"):
-        common = ["--store", store_url, "--upstream", provider.url, *(["--tenant", tenant] if tenant else [])]
+        common = ["--store", store_url, "--store-timeout", "10", "--upstream", provider.url]
+        common += ["--tenant", tenant] if tenant else []
         assert main([*map(str, words), *common]) == status
         printed = capsys.readouterr()
         return (printed.err if status else printed.out).strip()

@@ -47,6 +47,7 @@ def test_a_background_response_counts_against_its_chains_budget(start_proxy, pro
     proxy = start_proxy(conversation_tokens=300)
     talk = Conversation("responses", proxy)
     name = talk.say(filler("task", 500), background=True).json()["id"]
+    proxy.settle()
     provider.stored.finish_background()
     proxy.http.get(f"{RESPONSES}/{name}", headers=HEADERS)
     talk.say("Next", previous_response_id=name, expect=429)

@@ -28,19 +28,23 @@ from tests.proxy.scripted import (
     stream,
     word,
 )
+from tests.support.heap import find_instances
+from tests.support.replies import PATIENCE
 from tests.support.running import eventually
+
+HOLD_A_BODY = {Job, ParsedRequest, UpstreamCall}
 
 
 def ended(proxy, ending):
     eventually(lambda: proxy.metric("prefixd_requests_total", ending=ending) == 1, ending)
+    proxy.settle()
     services = proxy.app.services
-    eventually(lambda: services.relay.in_flight == 0)
     assert services.relay.bodies.held == 0
     assert not any(upstream.concurrency.active for upstream in services.routes.upstreams.values())
 
 
 def raw_request(proxy, body, length=None):
-    client = socket.create_connection(("127.0.0.1", proxy.port), 10)
+    client = socket.create_connection(("127.0.0.1", proxy.port), PATIENCE)
     head = f"POST {CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length or len(body)}\r\n\r\n"
     client.sendall(head.encode() + body)
     return client
@@ -129,6 +133,7 @@ def test_a_client_that_leaves_while_waiting_stops_the_upstream(bench):
     proxy = bench.proxy(upstream)
     with raw_request(proxy, json.dumps(question()).encode()):
         eventually(lambda: upstream.seen)
+        assert set(map(type, find_instances(*HOLD_A_BODY).values())) == HOLD_A_BODY
     eventually(upstream.abandoned.is_set)
     ended(proxy, "client_left_waiting")
 
@@ -145,9 +150,9 @@ def test_half_a_request_is_never_sent(bench):
 
 def test_a_slow_reader_is_not_taken_for_a_silent_upstream(bench):
     big = word("x" * 100_000)
-    proxy = bench.proxy(bench.upstream(stream(*[big] * 200, STOP, DONE)), idle_timeout=1.5)
+    proxy = bench.proxy(bench.upstream(stream(*[big] * 200, STOP, DONE)), idle_timeout=4)
     with proxy.http.stream("POST", CHAT, json=question(stream=True)) as reply:
-        time.sleep(2)
+        time.sleep(4.5)
         assert len(reply.read()) == 200 * len(big) + len(STOP + DONE)
 
 
@@ -160,21 +165,29 @@ def test_a_client_that_stops_reading_loses_its_place(bench):
 
 
 @pytest.mark.parametrize(
-    "step",
-    [answer(), failure(529), reset, stall, stream(word("a"), hang_up), stream(word("a"), stall), None],
+    ("step", "settings"),
+    [
+        (answer(), {}),
+        (failure(529), {}),
+        (reset, {}),
+        (stall, {"first_byte_timeout": 0.3}),
+        (stream(word("a"), hang_up), {}),
+        (stream(word("a"), stall), {"idle_timeout": 0.3}),
+        (None, {}),
+    ],
     ids=["done", "error", "reset", "stall", "cut", "idle", "unreachable"],
 )
 @pytest.mark.sampled
-def test_a_body_is_freed_without_waiting_for_the_garbage_collector(bench, request, step):
+def test_a_body_is_freed_without_waiting_for_the_garbage_collector(bench, request, step, settings):
     """The second request meets an open circuit."""
     upstream = bench.upstream(step) if step else None
-    proxy = bench.proxy(upstream, breaker_failures=1, first_byte_timeout=0.3, idle_timeout=0.3)
+    proxy = bench.proxy(upstream, breaker_failures=1, **settings)
     gc.collect()
+    of_other_tests = find_instances(*HOLD_A_BODY)
     gc.disable()
     request.addfinalizer(gc.enable)
     for _ in range(2):
         with suppress(httpx2.RemoteProtocolError):
             ask(proxy, question(stream=True))
-    eventually(
-        lambda: not any(type(thing) in (Job, ParsedRequest, UpstreamCall) for thing in gc.get_objects())
-    )
+    proxy.settle()
+    eventually(lambda: find_instances(*HOLD_A_BODY).keys() <= of_other_tests.keys())

@@ -4,7 +4,6 @@ import gzip
 import json
 
 from tests.proxy.scripted import CHAT, KEY, ask, question
-from tests.support import eventually
 
 
 def test_the_response_cache_reads_hints_as_planning_does(bench):
@@ -12,7 +11,7 @@ def test_the_response_cache_reads_hints_as_planning_does(bench):
     proxy = bench.proxy(upstream, response_cache_seconds=60)
 
     def outcome(name, value):
-        eventually(lambda: proxy.app.services.relay.in_flight == 0)
+        proxy.settle()
         return ask(proxy, headers=KEY | {f"x-prefixd-{name}": value}).headers.get("x-prefixd-response-cache")
 
     assert [outcome("cache", value) for value in ("ON", "off", "OFF", "Off", "on")] == [

@@ -68,7 +68,7 @@ def test_load_past_a_limit_is_shed_until_there_is_room(bench, settings, code):
         assert proxy.http.get("/healthz").status_code == 200
         gate.set()
     assert (shed.status_code, shed.json()["error"]["code"], shed.headers["retry-after"]) == (503, code, "1")
-    eventually(lambda: proxy.app.services.relay.in_flight == 0)
+    proxy.settle()
     assert (first.result().status_code, ask(proxy).status_code) == (200, 200)
 
 

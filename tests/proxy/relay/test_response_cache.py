@@ -35,7 +35,7 @@ def test_a_tenants_identical_request_is_answered_by_any_replica_until_it_expires
     upstream = bench.upstream()
     one, two = (bench.proxy(upstream, response_cache_seconds=60) for _ in range(2))
     assert ask(one).headers[RESULT] == "miss"
-    eventually(lambda: one.app.services.relay.in_flight == 0)
+    one.settle()
     bench.clock.now += 30
     hit = ask(two)
     assert (hit.json(), hit.headers[RESULT], hit.headers["age"], len(upstream.seen)) == (
@@ -83,7 +83,7 @@ def test_cache_control_is_honoured(bench):
 
     def asked(control):
         reply = ask(proxy, headers=KEY | {"cache-control": control})
-        eventually(lambda: proxy.app.services.relay.in_flight == 0)  # it is stored after the reply
+        proxy.settle()  # it is stored after the reply
         return reply.headers.get(RESULT, reply.status_code)
 
     assert [asked(c) for c in ("no-store", "only-if-cached", "no-cache", "no-cache")] == [

@@ -49,7 +49,9 @@ def test_each_kind_of_erasure_clears_the_files_while_replicas_have_them_open(sta
     )
     conversation = long_talk("chat", one, "CANARY", 200_000).send().headers["x-prefixd-conversation"]
     memory = one.http.post(f"{API}/memories", json={"title": "Note", "body": "FINCH " * 500}).json()["id"]
-    eventually(lambda: two.http.get(f"{API}/conversations/{conversation}").is_success)
+    one.settle()
+    one.flush()  # or its totals, which name the tenant and the conversation, would come after the erasure
+    two.http.get(f"{API}/conversations/{conversation}").raise_for_status()
     (piece,) = rows(path, "SELECT substr(value, 100000, 24) FROM fields WHERE length(value) > 150000")
     traces = {
         "tenant": [piece, b"CANARY", b"FINCH", b"t:acme:"],
@@ -62,7 +64,9 @@ def test_each_kind_of_erasure_clears_the_files_while_replicas_have_them_open(sta
 
     if way.endswith("command"):
         words = ["memories", "delete", memory] if "memory" in way else ["checkpoints", "delete", conversation]
-        subprocess.run([PREFIXD, *words, "--store", url, "--tenant", "acme"], check=True)
+        subprocess.run(
+            [PREFIXD, *words, "--store", url, "--store-timeout", "10", "--tenant", "acme"], check=True
+        )
     else:
         routes = {
             "tenant": "tenants/acme",

@@ -155,7 +155,7 @@ async def test_a_full_server_refuses_writes_but_serves_reads(redis_server, opene
 
 async def test_a_cluster_that_loses_a_node_recovers(tmp_path, opened):
     with running_cluster(tmp_path, durable=True) as cluster:
-        store = opened(cluster.url, store_timeout=5)
+        store = opened(cluster.url)
         keys = [f"k{n}" for n in range(30)]
         await store.write([Put(key, "f", b"v", 60) for key in keys])
         cluster.nodes[0].kill()

@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 import pytest
 
 from tests.proxy.store.contents import long_talk, stored_keys
-from tests.support import Conversation, Gate, Reply, assert_extends, eventually
+from tests.support import Conversation, Gate, Reply, assert_extends
 
 API = "/prefixd/v1"
 RECORDS = {"records": [{"key": "step", "body": "one"}]}
@@ -26,16 +26,12 @@ def lasting(store_url):
     def lasting(*proxies):
         """The tenants' keys, but for the journal, once all that was queued is written."""
         for proxy in proxies:
-            wait_until_idle(proxy)
+            proxy.settle()
             proxy.http.delete(f"{API}/tenants/nobody/conversations/none").raise_for_status()
         keys = (key for key in stored_keys(store_url) if key.startswith("t:"))
         return {key for key in keys if not SHORT_LIVED.match(key) and ":journal:" not in key}
 
     return lasting
-
-
-def wait_until_idle(proxy):
-    eventually(lambda: not proxy.app.services.relay.in_flight)
 
 
 def assert_archived(proxy, request, text):
@@ -113,7 +109,7 @@ def test_twins_on_two_replicas_share_a_checkpoint_until_both_are_refused(
         for index in (first_to_end, 1 - first_to_end):
             gates[index].open()
             calls[index].result()
-            wait_until_idle(proxies[index])
+            proxies[index].settle()
     assert provider.received[0].raw == provider.received[1].raw
     if 200 not in statuses:
         assert lasting(*proxies) == set()
@@ -136,7 +132,7 @@ def test_a_longer_history_does_not_lean_on_a_request_that_may_yet_be_refused(sta
         talk.say("And then?")
         gate.open()
         refused.result()
-    wait_until_idle(proxy)
+    proxy.settle()
     talk.say("And after that?")
     assert_archived(proxy, provider.last, talk.history[9]["content"])
 
@@ -146,7 +142,7 @@ def test_the_retry_of_a_refused_request_is_archived_again(start, provider):
     talk = long_talk("chat", proxy)
     provider.fail(401)
     talk.send(expect=401)
-    wait_until_idle(proxy)
+    proxy.settle()
     talk.send()
     assert provider.received[0].raw == provider.last.raw
     assert_archived(proxy, provider.last, talk.history[9]["content"])
@@ -158,7 +154,7 @@ def test_a_known_tenant_s_failed_call_keeps_its_edits_for_the_retry(start, provi
     talk = long_talk("chat", proxy)
     provider.fail(500)
     talk.send(expect=500)
-    wait_until_idle(proxy)
+    proxy.settle()
     assert_archived(proxy, provider.last, talk.history[9]["content"])
 
 
@@ -170,7 +166,7 @@ def test_a_manual_compaction_outlasts_a_refusal(start_proxy, provider, lasting, 
     proxy.http.post(f"{API}/conversations/{conversation}/compact").raise_for_status()
     provider.fail(401)
     talk.say("And then?", expect=401)
-    wait_until_idle(proxy)
+    proxy.settle()
     assert "compaction" in talk.send().headers["x-prefixd-edits"]
 
 
@@ -196,7 +192,7 @@ def test_memories_are_extracted_only_from_what_the_provider_accepted(start, prov
     for status in (401, 200):
         provider.say("Done.") if status == 200 else provider.fail(status)
         talk.send(expect=status)
-        wait_until_idle(proxy)
+        proxy.settle()
         assert any(":evidence:" in key for key in stored_keys(store_url)) == (status == 200)
     gate.open()
 
@@ -211,7 +207,7 @@ def test_a_full_redis_still_gives_back_what_a_refused_request_took(start_proxy, 
         redis_server.command("CONFIG", "SET", "maxmemory", "1")
         gate.open()
         refused.result()
-    wait_until_idle(proxy)
+    proxy.settle()
     assert not [
         key for key in stored_keys(redis_server.url) if key.startswith("t:") and not SHORT_LIVED.match(key)
     ]

@@ -74,7 +74,7 @@ async def test_the_output_limit_is_in_the_field_that_the_server_reads(bench, sto
 
 async def test_own_calls_pass_the_breaker(bench, store):
     upstream = bench.upstream(failure(500))
-    async with asking(store, upstream, breaker_failures=1) as ask:
+    async with asking(store, upstream, breaker_failures=1, breaker_seconds=600) as ask:
         for words in ("server", "resting"):
             with pytest.raises(CallFailed, match=words):
                 await ask()
