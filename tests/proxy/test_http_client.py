@@ -20,6 +20,7 @@ from proxy.settings import Settings
 from proxy.upstream.transport import Transport, TransportError
 from tests.proxy.checkpoints.samples import checkpoint
 from tests.proxy.scripted import DONE, KEY, STOP, answer, ask, hang_up, question, reset, stall, stream, word
+from tests.support.heap import find_instances
 from tests.support.running import eventually
 
 
@@ -161,15 +162,12 @@ async def test_another_httpx_transport_can_be_handed_in():
 )
 @pytest.mark.sampled
 def test_a_request_is_freed_without_the_garbage_collector(bench, request, step):
-    def find_requests():
-        return [thing for thing in gc.get_objects() if type(thing) is ExactRequest]
-
     proxy = bench.proxy(bench.upstream(step) if step else None, first_byte_timeout=0.3)
     gc.collect()
     gc.disable()
     request.addfinalizer(gc.enable)
-    of_other_tests = find_requests()
+    of_other_tests = find_instances(ExactRequest)
     with suppress(httpx2.RemoteProtocolError):
         ask(proxy, question(stream=True), KEY)
-    eventually(lambda: not proxy.app.services.relay.in_flight)
-    eventually(lambda: len(find_requests()) == len(of_other_tests), seconds=2)
+    proxy.settle()
+    eventually(lambda: find_instances(ExactRequest).keys() <= of_other_tests.keys(), seconds=2)

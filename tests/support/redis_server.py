@@ -24,7 +24,8 @@ class RedisServer:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.port, self.password = folder, free_port(), password
         self.url = f"redis://127.0.0.1:{self.port}"
-        self.options = [*map(str, options), "--appendonly", "yes" if durable else "no"]
+        # Behind a slow fsync, Redis answers a write that is not yet in its file, and a kill would lose it.
+        self.options = ["--appendfsync", "no", *map(str, options), "--appendonly", "yes" if durable else "no"]
         if password:
             self.options += ["--requirepass", password]
         self.process = None
