@@ -15,14 +15,14 @@ from planners.memory.records import RecordUpdate
 from providers.content import Message
 from providers.util.lru import Lru
 from proxy.memory.repository import Repository
-from proxy.settings.memory import MemorySettings
+from proxy.settings import Settings
 from proxy.store import GuardedStore
 from proxy.store.base import StoreError
 
 log = logging.getLogger(__name__)
 
 GENERATIONS = 4  # of successors, followed from a memory that is in the prompt
-CACHED_NAMES = 200_000  # or their like in size, in all passage indexes together
+NAME_BYTES, WORD_BYTES = 450, 140  # for each entry of an index, as measured on coding agents' histories
 RECALL_SECONDS = 4
 NAMED_PROMPT_TOKENS = 4000  # agents name something on every turn, and passages bring the next cut nearer
 
@@ -32,9 +32,9 @@ Index = TypeVar("Index", bound=Sized)
 class Recaller:
     """Answers planning's question with the records to append."""
 
-    def __init__(self, settings: MemorySettings, store: GuardedStore, repository: Repository) -> None:
+    def __init__(self, settings: Settings, store: GuardedStore, repository: Repository) -> None:
         self._settings, self._store, self._repository = settings, store, repository
-        self._indexes: Lru[tuple[object, ...], asyncio.Future[Any]] = Lru(CACHED_NAMES)
+        self._indexes: Lru[tuple[object, ...], asyncio.Future[Any]] = Lru(settings.memory_cache_bytes // 3)
 
     async def __call__(self, question: Question) -> list[RecordUpdate]:
         found: list[RecordUpdate] = []
@@ -82,13 +82,13 @@ class Recaller:
         found: list[RecordUpdate] = []
         history, live = question.history, question.live
         if self._settings.archive_recall and (tokens := self._allowance(question, NAMED_PROMPT_TOKENS)):
-            names = await self._index(by_names.build_index, question, cut)
+            names = await self._index(by_names.build_index, NAME_BYTES, question, cut)
             found = await asyncio.to_thread(by_names.choose, names, history, cut, question.turn, live, tokens)
         if found or not (question.from_user and question.by_words):
             return found
         tokens = self._allowance(question, sys.maxsize)
         if tokens and (query := await asyncio.to_thread(by_words.read_query, history)):
-            words = await self._index(by_words.build_index, question, cut)
+            words = await self._index(by_words.build_index, WORD_BYTES, question, cut)
             found = await asyncio.to_thread(by_words.choose, words, history, cut, query, live, tokens)
         return found
 
@@ -98,7 +98,11 @@ class Recaller:
         return tokens if tokens > records.FRAME_TOKENS else 0
 
     async def _index(
-        self, build_index: Callable[[Sequence[Message], Cut], Index], question: Question, cut: Cut
+        self,
+        build_index: Callable[[Sequence[Message], Cut], Index],
+        entry_bytes: int,
+        question: Question,
+        cut: Cut,
     ) -> Index:
         key = (build_index, question.tenant, cut.checkpoint, cut.start, cut.end, hash(cut.digest))
 
@@ -106,7 +110,7 @@ class Recaller:
             if build.exception():
                 self._indexes.discard(key)
             else:
-                self._indexes.put(key, build, len(build.result()))
+                self._indexes.put(key, build, len(build.result()) * entry_bytes)
 
         if (build := self._indexes.get(key)) is None:
             build = asyncio.get_running_loop().run_in_executor(None, build_index, question.history, cut)

@@ -70,7 +70,10 @@ class PlanningSettings(BaseModel):
     )
     ledger_days: float = Field(7, gt=0, description="Days that an idle conversation's edits are kept.")
     memory_cache_bytes: int = Field(
-        96 << 20, gt=0, description="The bound on each worker's caches of parsed histories and edits."
+        96 << 20,
+        gt=0,
+        description="The bound on each worker's caches of parsed histories and edits. The indexes of "
+        "compacted history may take a third as much again.",
     )
     max_messages: int = Field(100_000, gt=0, description="Requests with more messages are refused.")
     max_nesting: int = Field(200, gt=0, le=500, description="Requests with deeper JSON are refused.")

@@ -107,6 +107,16 @@ async def test_an_index_is_built_once_and_lends_no_text(replica, question, monke
     assert len(builds) == 1
 
 
+async def test_indexes_past_the_cache_bound_are_built_again(replica, question, monkeypatch):
+    builds, build = [], by_names.build_index
+    monkeypatch.setattr(by_names, "build_index", lambda *given: builds.append(1) or build(*given))
+    recall = replica(archive_recall=True, memory_recall=False, memory_cache_bytes=1500).recall()
+    for depot in ("Oslo", "Rome"):
+        [(_, text)] = await recall(about_an_order(question, depot))
+        assert text.endswith(depot)
+    assert len(builds) == 2
+
+
 async def test_passages_come_back_while_the_store_is_down(replica, question, redis_server):
     redis_server.kill()
     recall = replica(store=redis_server.url, archive_recall=True).recall()
