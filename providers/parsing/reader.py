@@ -21,7 +21,7 @@ from providers.prompt import Prompt, Segment, Segments
 from providers.util import jsonscan, rawjson
 from providers.util.hashing import DIGEST_BYTES, digest_bytes
 from providers.util.jsonscan import Buffer
-from providers.util.lru import Lru
+from providers.util.lru import ENTRY_BYTES, Lru
 
 __all__ = ["KnownPrefix", "Reader", "Unreadable", "fields_of"]
 
@@ -61,6 +61,7 @@ class Reader:
     def __init__(self, segmenter: Segmenter, max_bytes: int, max_messages: int) -> None:
         self._segmenter, self._max_messages = segmenter, max_messages
         self._histories: Lru[Hashable, _Settled] = Lru(max_bytes)
+        self._room = max_bytes - ENTRY_BYTES
 
     def find_known_prefix(self, dialect: Dialect, body: bytes, owner: str) -> KnownPrefix:
         opening = re.search(rb'"%s"\s{0,64}:\s{0,64}\[' % dialect.history_key.encode(), body)
@@ -150,18 +151,22 @@ class Reader:
         history: list[Segment],
         values: int,
     ) -> None:
-        segments = history[:-UNSETTLED]
-        count, end = (len(old.segments), start + old.length) if old else (0, start)
-        if len(segments) <= count:
-            return
+        """Of a history that is too large for the cache, as much as fits."""
+        known, end = (len(old.segments), start + old.length) if old else (0, start)
         parts, overhead = (old.parts, old.overhead) if old else (0, _HASHER_BYTES)
-        for segment in segments[count:]:
+        count = known
+        for segment in history[known:-UNSETTLED]:
             begin = body.find(b"{", end)
             if not body.startswith(segment.raw, begin) or body[end:begin].strip() != (
                 b"," if end > start else b""
             ):
                 return  # `start` is some other array of the same name
+            if begin + segment.size - start + overhead + segment.overhead > self._room:
+                break
             end, parts, overhead = begin + segment.size, parts + segment.parts, overhead + segment.overhead
+            count += 1
+        if count == known:
+            return
         for offset in islice(_probes(end - start), 1):
             slot = _slot(dialect, owner, body, start, offset)
             if old and old.slot != slot:
@@ -169,7 +174,7 @@ class Reader:
             hasher = old.hasher.copy() if old else blake3()
             hasher.update(memoryview(body)[start + (old.length if old else 0) : end])
             digest = hasher.digest(DIGEST_BYTES)
-            settled = _Settled(segments, end - start, digest, hasher, slot, values, parts, overhead)
+            settled = _Settled(history[:count], end - start, digest, hasher, slot, values, parts, overhead)
             self._histories.put(slot, settled, end - start + overhead)
 
 

@@ -64,6 +64,16 @@ def test_only_what_is_new_is_split_and_counted(dialect):
     assert [text.split()[0] for text in counted] == ["m201", "m202"]
 
 
+def test_of_a_history_too_large_for_the_cache_the_start_is_known(dialect):
+    size = len(body_of(dialect, history(201)))
+    reader = Reader(Segmenter(TokenCounter(), 1 << 24, 50), size, 1000)
+    for count in (201, 203, 205):
+        body = body_of(dialect, history(count))
+        prompt = reader.read(BY_NAME[dialect], body, "tenant")
+        assert lanes(prompt) == lanes(new_reader().read(BY_NAME[dialect], body, "tenant"))
+        assert size / 4 < reader.find_known_prefix(BY_NAME[dialect], body, "tenant").new_bytes < size * 0.6
+
+
 def test_another_array_with_the_historys_name_is_not_taken_for_it(dialect):
     reader, key = new_reader(), BY_NAME[dialect].history_key
     reader.read(BY_NAME[dialect], body_of(dialect, history(21)), "tenant")
