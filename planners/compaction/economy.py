@@ -26,13 +26,23 @@ class Outlook(Struct, frozen=True, kw_only=True):
 
 
 def worth_compacting(outlook: Outlook, profile: Profile) -> bool:
+    """Before the cut is made, on a guess at what it will leave."""
+    return _pays(outlook, profile, min(max(outlook.remainder, TYPICAL_REMAINDER), _MOST_REMAINDER))
+
+
+def worth_keeping(outlook: Outlook, profile: Profile, tokens_after: int) -> bool:
+    """A cut can leave more than was ever guessed, as when the user has pasted much. It is priced again."""
+    remainder = tokens_after - outlook.kept_tokens - outlook.exchanges[0]
+    return remainder <= _MOST_REMAINDER or _pays(outlook, profile, remainder)
+
+
+def _pays(outlook: Outlook, profile: Profile, remainder: int) -> bool:
     """Cut once carrying the removable tokens has cost as much as writing the cache again will.
 
     They piled up over the calls since the last cut, so on average each was read on half of those. With
     steady growth this is the cheapest rhythm, and a conversation that ends right after a cut has lost no
     more than it had already spent on waiting.
     """
-    remainder = min(max(outlook.remainder, TYPICAL_REMAINDER), _MOST_REMAINDER)
     after = outlook.kept_tokens + remainder
     if outlook.tokens - after < remainder * LEAST_GAIN or _in_use(outlook.exchanges):
         return False

@@ -7,9 +7,10 @@ from planners.calibration import certain_scales, counted_messages
 from planners.compaction.archive_tools import offered_tools
 from planners.compaction.citations import plan_citations
 from planners.compaction.cut import Cut, Veto
+from planners.compaction.economy import worth_keeping
 from planners.compaction.ladder import Goal, plan_cut, with_summary
-from planners.compaction.sizes import text_size
-from planners.compaction.triggers import Limits
+from planners.compaction.sizes import size_after, text_size
+from planners.compaction.triggers import Limits, make_outlook
 from planners.context import PlanContext
 from planners.conversation.inheritance import may_read_summary
 from planners.draft import Change, Draft
@@ -68,6 +69,10 @@ def propose(context: PlanContext, draft: Draft, limits: Limits, reason: str) -> 
     cut = plan_cut(history, current, goal, checkpoint_id(context))
     if isinstance(cut, Veto):
         return cut
+    if reason == "economy":
+        tokens_after = round(goal.fixed_tokens + size_after(history, cut, per_char).tokens)
+        if not worth_keeping(make_outlook(context, draft), context.profile, tokens_after):
+            return Veto("not_cheaper")
     most = min((limits.token_limit or draft.tokens) * _STAND_INS_A_TOKEN, _MOST_STAND_INS)
     stand_ins, uncited = plan_citations(prompt, cut, int(most))
     lasting = _lasting(context, cut)

@@ -78,7 +78,7 @@ def find_reason(context: PlanContext, draft: Draft, limits: Limits) -> str:
         return ""
     if is_cold(context, draft.prompt):
         return "resume" if certain_tokens(context, draft) > context.policy.resume_tokens else ""
-    return "economy" if worth_compacting(_outlook(context, draft), context.profile) else ""
+    return "economy" if worth_compacting(make_outlook(context, draft), context.profile) else ""
 
 
 def tripped_guard(context: PlanContext, draft: Draft, limits: Limits) -> str:
@@ -131,7 +131,7 @@ def standing_veto(context: PlanContext, draft: Draft, limits: Limits) -> int:
     return previous.vetoed_at if stands else 0
 
 
-def _outlook(context: PlanContext, draft: Draft) -> Outlook:
+def make_outlook(context: PlanContext, draft: Draft) -> Outlook:
     prompt, messages, compaction, scale = (
         context.prompt,
         context.prompt.messages,

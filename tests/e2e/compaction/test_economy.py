@@ -1,7 +1,7 @@
 import pytest
 
 from tests.e2e.compaction.agent import API, DIGEST, TASK, Agent, plain_words
-from tests.support import filler
+from tests.support import Conversation, filler
 
 DAY = 86400
 
@@ -60,6 +60,20 @@ def test_economy_mode_cuts_to_lower_the_bill(dialect, begin):
 
     (plain, no_trips), (thrifty, trips) = bill("plan"), bill("economy")
     assert no_trips == 0 < trips and thrifty < plain * 0.9
+
+
+@pytest.mark.sampled
+def test_a_cut_that_must_keep_the_users_long_pastes_waits_until_it_pays(dialect, start_proxy):
+    def running_bills(mode):
+        proxy = start_proxy(max_tokens=None, mode=mode)
+        talk = Conversation(dialect, proxy, key=f"sk-{mode}", system=f"Mode: {mode}")
+        for turn in range(36):
+            talk.say(filler(f"paste-{turn}", 3500))
+            proxy.settle()
+            yield proxy.metric("prefixd_cost_dollars_total")
+
+    bills = zip(running_bills("plan"), running_bills("economy"), strict=True)
+    assert max(thrifty / plain for plain, thrifty in bills) < 1.1
 
 
 def test_the_manual_trigger_compacts_the_next_request_once(dialect, begin, start_proxy):
