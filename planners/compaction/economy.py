@@ -27,13 +27,17 @@ class Outlook(Struct, frozen=True, kw_only=True):
 
 def worth_compacting(outlook: Outlook, profile: Profile) -> bool:
     """Before the cut is made, on a guess at what it will leave."""
-    return _pays(outlook, profile, min(max(outlook.remainder, TYPICAL_REMAINDER), _MOST_REMAINDER))
+    return _pays(outlook, profile, _guess(outlook))
 
 
 def worth_keeping(outlook: Outlook, profile: Profile, tokens_after: int) -> bool:
-    """A cut can leave more than was ever guessed, as when the user has pasted much. It is priced again."""
+    """A cut can leave far more than was guessed, as when the user has pasted much. It is priced again."""
     remainder = tokens_after - outlook.kept_tokens - outlook.exchanges[0]
-    return remainder <= _MOST_REMAINDER or _pays(outlook, profile, remainder)
+    return remainder <= max(2 * TYPICAL_REMAINDER, _guess(outlook)) or _pays(outlook, profile, remainder)
+
+
+def _guess(outlook: Outlook) -> int:
+    return min(max(outlook.remainder, TYPICAL_REMAINDER), _MOST_REMAINDER)
 
 
 def _pays(outlook: Outlook, profile: Profile, remainder: int) -> bool:

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.e2e.compaction.agent import API, DIGEST, TASK, Agent, plain_words
-from tests.support import Conversation, filler
+from tests.support import Conversation, Reply, filler
 
 DAY = 86400
 
@@ -62,13 +62,16 @@ def test_economy_mode_cuts_to_lower_the_bill(dialect, begin):
     assert no_trips == 0 < trips and thrifty < plain * 0.9
 
 
-@pytest.mark.sampled
-def test_a_cut_that_must_keep_the_users_long_pastes_waits_until_it_pays(dialect, start_proxy):
+@pytest.mark.slow
+@pytest.mark.parametrize(("pasted", "replied"), [(3500, 10), (1200, 1200)])
+def test_a_cut_that_keeps_long_pastes_waits_until_it_pays(dialect, start_proxy, provider, pasted, replied):
+    provider.handler = lambda request: Reply(filler(f"reply-{len(request.text)}", replied))
+
     def running_bills(mode):
         proxy = start_proxy(max_tokens=None, mode=mode)
         talk = Conversation(dialect, proxy, key=f"sk-{mode}", system=f"Mode: {mode}")
-        for turn in range(36):
-            talk.say(filler(f"paste-{turn}", 3500))
+        for turn in range(30):
+            talk.say(filler(f"paste-{turn}", pasted))
             proxy.settle()
             yield proxy.metric("prefixd_cost_dollars_total")
 
