@@ -121,7 +121,7 @@ def start_proxy(proxy_settings, clock, serve_app):
     def start(**settings):
         proxy = serve_app(make_app(proxy_settings(settings), clock))
         running.callback(proxy.stop)
-        proxy.run(proxy.app.services.planning.settle())  # sizes would differ until the vocabulary is there
+        proxy.settle()  # sizes would differ until the vocabulary is there
         return proxy
 
     with ExitStack() as running:

@@ -19,7 +19,7 @@ from tests.e2e.clouds.agents import (
     Vertex,
 )
 from tests.e2e.clouds.test_sdks import SYSTEM, work
-from tests.e2e.compaction.agent import is_side_call, settle
+from tests.e2e.compaction.agent import is_side_call
 from tests.support import Conversation, Raw, Reply, aws, eventually, filler
 from tests.support.clouds import AWS_SECRETS, PARENT, REGION
 
@@ -178,7 +178,7 @@ def test_a_summary_is_asked_through_the_callers_endpoint(connect, kind, cloud, p
     for number in range(8):
         agent.ask(f"Question {number}", None)
         agent.history[-1:] = [{"role": "assistant", "content": filler("ANSWER", 500)}]
-        settle(proxy)
+        proxy.settle()
     assert cloud.refusals == [] and "SUMMARY-TEXT" in provider.last.text
     assert next(filter(is_side_call, provider.received)).usage.read > 0
 
@@ -223,7 +223,7 @@ def ask_afresh(connect, kind, proxy, name, stream=False):
     agent = connect(kind, proxy.url, SYSTEM, stream)
     agent.options["model"] = name
     agent.ask("Hi", None)
-    settle(proxy)
+    proxy.settle()
 
 
 @pytest.mark.parametrize("name", ["production", "gpt-4o"])

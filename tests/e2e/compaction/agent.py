@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from tests.support import Conversation, Reply, RunningProxy, assert_extends, eventually, filler
+from tests.support import Conversation, Reply, RunningProxy, assert_extends, filler
 
 API = "/prefixd/v1"
 SYSTEM = "You are a careful engineer."
@@ -38,7 +38,7 @@ class Agent(Conversation):
         self.response = super().send(**options)
         self.sent += [each for each in self.provider.received[before:] if not is_side_call(each)][-1:]
         if self.patient and isinstance(self.proxy, RunningProxy):
-            settle(self.proxy)
+            self.proxy.settle()
         return self.response
 
     def fork(self):
@@ -135,8 +135,3 @@ def checkpoints_named(request):
 
 
 on_loop = RunningProxy.run
-
-
-def settle(proxy):
-    eventually(lambda: not proxy.app.services.relay.in_flight)
-    on_loop(proxy, proxy.app.services.planning.settle())

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.e2e.compaction.agent import BUDGET, DIGEST, TASK, is_side_call, on_loop, reads_a_file, settle
+from tests.e2e.compaction.agent import BUDGET, DIGEST, TASK, is_side_call, on_loop, reads_a_file
 from tests.support import Gate, Raw, Reply, assert_extends, filler
 from tests.support.dialects import slow_on_cloud_dialects
 
@@ -129,7 +129,7 @@ def test_a_request_never_waits_for_a_summary(dialect, begin, provider):
     assert DIGEST in agent.until_cut().text and agent.report["compaction"] == "done"
 
     gate.open()
-    settle(agent.proxy)
+    agent.proxy.settle()
     assert len(asked) == 1
     agent.patient = True
     summarises(provider)
@@ -153,7 +153,7 @@ def test_one_replica_prepares_and_another_swaps_in(dialect, store_url, begin, pr
     agent.move_to(second)
     agent.holds_its_prefix()  # the lease is held
     gate.open()
-    settle(first)
+    first.settle()
     agent.holds_its_prefix()  # the result is there
     assert "The one summary." in agent.until_cut().text
     assert len(asked) == 1
@@ -220,7 +220,7 @@ def test_a_summary_does_not_outlive_an_erasure_on_another_replica(
     path = "/prefixd/v1/tenants/acme" + ("" if whole_tenant else f"/conversations/{agent.id}")
     start_proxy(store=store_url).http.delete(path).raise_for_status()
     gate.open()
-    settle(agent.proxy)
+    agent.proxy.settle()
 
     async def stored(store):
         return await store.read([key async for key in store.scan("t:acme:l:")])

@@ -89,7 +89,7 @@ def start_traced(collector, proxy_settings, clock):
 
     def start(**settings):
         proxies.append(RunningProxy(make_app(proxy_settings(settings), clock, tracer=open_tracer())))
-        proxies[-1].run(proxies[-1].app.services.planning.settle())
+        proxies[-1].settle()
         return proxies[-1]
 
     yield start

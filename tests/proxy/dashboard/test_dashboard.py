@@ -32,7 +32,7 @@ def sent(tmp_path_factory):
     store = f"sqlite:///{tmp_path_factory.mktemp('dashboard') / 'prefixd.db'}"
     urls = {"openai_url": provider.url, "anthropic_url": provider.url, "store": store, "store_timeout": 60}
     proxy = InProcessProxy(make_app(SETTINGS | urls, clock), provider)
-    proxy.run(proxy.app.services.planning.settle())
+    proxy.settle()
     proxy.http.headers["authorization"] = "Bearer admin-token"
     yield send_traffic(proxy, provider, clock)
     proxy.stop()
